@@ -1,0 +1,103 @@
+"""The edge that runs a robot behind its safety gate."""
+
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from critter.robot.errors import CritterError
+from critter.robot.gate import Decision, Gate
+from critter.robot.messages import Command, Message, Observation, Stop, Truth
+from critter.robot.node import EVERY, Context, Inbox, Node
+from critter.robot.spec import Robot
+from critter.robot.storage.files import write_atomically
+
+
+class Driver(Node):
+    """Each period: decide, write, read, publish. It waits for nobody.
+
+    `latch_file`, given on hardware, carries a latched stop through a restart.
+    """
+
+    inputs = {Command: EVERY, Stop: EVERY}
+    outputs = (Observation, Truth)
+    backlog = float("inf")  # an emergency stop is never too old, and the gate refuses old commands itself
+
+    def __init__(self, robot: Robot, context: Context, latch_file: Path | None = None) -> None:
+        super().__init__(None, context)
+        self._robot = robot
+        self._gate = Gate(context.spec)
+        self._still = context.spec.action()
+        self._still.flags.writeable = False
+        self._observations = 0
+        self._latch_file = latch_file
+        self._latch_writer: threading.Thread | None = None
+        if latch_file and latch_file.exists():
+            self._gate.latch(latch_file.read_text())
+        self._stored_latch = self._gate.latched
+
+    def step(self, now: float, inbox: Inbox) -> Iterator[Message]:
+        for stop in inbox[Stop]:
+            if stop.clear:
+                self._gate.clear()
+            else:
+                self._gate.latch(stop.reason)
+        for command in inbox[Command]:
+            self._gate.offer(command, now)
+        decision = self._gate.decide(now)
+        if decision.action is None:
+            self._robot.stop()
+        else:
+            self._robot.write(decision.action)
+        return self._observe(now, decision)
+
+    def close(self, now: float) -> Iterator[Message]:
+        """Stop, and publish one last observation that says so."""
+        self._robot.stop()
+        self._finish_storing_latch()
+        yield from self._observe(now, Decision(None, "stopped"))
+        self._finish_storing_latch()
+
+    def summary(self) -> dict[str, Any]:
+        gate = self._gate
+        return {
+            "observations": self._observations,
+            "clipped": gate.clipped,
+            "refused": dict(gate.refused),
+            "latched": gate.latched,
+        }
+
+    def _observe(self, now: float, decision: Decision) -> Iterator[Message]:
+        spec = self.context.spec
+        values = np.array(self._robot.read(), np.float32)
+        if values.shape != (len(spec.channels),):
+            raise CritterError(f"'{spec.name}' read {values.size} values, but its spec has {len(spec.channels)}.")
+        values.flags.writeable = False
+        seq = self._gate.observe(values, now)
+        self._observations += 1
+        if self._gate.latched != self._stored_latch:
+            self._store_latch()
+        action = self._still if decision.action is None else decision.action
+        yield Observation(
+            seq, now, values, action, decision.source, decision.cause, decision.probability, self._gate.session
+        )
+        if truth := self._robot.truth():
+            x, y, yaw, contact = truth
+            yield Truth(seq, now, float(x), float(y), float(yaw), bool(contact))
+
+    def _store_latch(self) -> None:
+        """In a thread, since a slow disk must not delay the stop itself."""
+        path, reason = self._latch_file, self._gate.latched
+        if path is None or (self._latch_writer and self._latch_writer.is_alive()):
+            return
+        self._stored_latch = reason
+        self._latch_writer = threading.Thread(
+            target=lambda: write_atomically(path, reason.encode()) if reason else path.unlink(missing_ok=True)
+        )
+        self._latch_writer.start()
+
+    def _finish_storing_latch(self) -> None:
+        if self._latch_writer:
+            self._latch_writer.join()

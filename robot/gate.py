@@ -1,0 +1,99 @@
+"""The safety gate: the one place that decides what reaches the motors."""
+
+import math
+import secrets
+from collections import Counter, deque
+from typing import NamedTuple, get_args
+
+import numpy as np
+
+from critter.robot.messages import COMMAND_TIMEOUT, Command, Priority
+from critter.robot.spec import Spec, bounds
+
+_HIGHEST_FIRST: tuple[str, ...] = get_args(Priority)[::-1]
+_ROUNDING = 1e-9
+
+
+class Decision(NamedTuple):
+    """What to apply. With no action, stop."""
+
+    action: np.ndarray | None
+    source: str
+    cause: int = -1
+    probability: float = 1.0
+
+
+class Gate:
+    """Starts stopped, clips commands, refuses bad ones, and stops on silence or a latch. Time is an argument."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.session = secrets.randbits(62) + 1
+        self.latched: str | None = None
+        self.refused: Counter[str] = Counter()
+        self.clipped = 0
+        self._low, self._high = (limit.astype(np.float32) for limit in bounds(spec.actions))
+        self._held: dict[str, tuple[float, Decision]] = {}
+        self._seq = -1
+        self._times: deque[float] = deque(maxlen=math.ceil(COMMAND_TIMEOUT / spec.period) + 2)
+        self._trips = [(trip, spec.index(trip.channel)) for trip in spec.trips]
+        self._tripping_since: dict[int, float] = {}
+
+    def offer(self, command: Command, now: float) -> None:
+        """Hold a command until it runs out, or count why not."""
+        refusal = self._refusal(command, now)
+        if refusal:
+            self.refused[refusal] += 1
+            if refusal in ("non-finite", "malformed"):  # its sender is broken, so its last word no longer stands
+                self._held.pop(command.priority, None)
+            return
+        action = np.minimum(np.maximum(command.action, self._low), self._high).astype(np.float32)
+        action.flags.writeable = False
+        self.clipped += bool((action != command.action).any())
+        decision = Decision(action, command.priority, command.cause, command.probability)
+        self._held[command.priority] = (now + min(command.hold, COMMAND_TIMEOUT), decision)
+
+    def decide(self, now: float) -> Decision:
+        if self.latched:
+            return Decision(None, f"latched: {self.latched}")
+        for priority in _HIGHEST_FIRST:
+            held = self._held.get(priority)
+            if held and now < held[0] - _ROUNDING:
+                return held[1]
+        return Decision(None, "stopped")
+
+    def observe(self, values: np.ndarray, now: float) -> int:
+        """Check a reading against the trips, and give it its sequence number."""
+        readings = values.tolist()
+        for i, (trip, channel) in enumerate(self._trips):
+            if readings[channel] < trip.low or readings[channel] > trip.high:
+                if now - self._tripping_since.setdefault(i, now) >= trip.seconds - _ROUNDING:
+                    self.latch(f"{trip.reason} ({trip.channel})")
+            elif self._tripping_since and not math.isnan(readings[channel]):
+                self._tripping_since.pop(i, None)
+        self._times.append(now)
+        self._seq += 1
+        return self._seq
+
+    def latch(self, reason: str) -> None:
+        self.latched = self.latched or reason or "emergency stop"
+        self._held.clear()
+
+    def clear(self) -> None:
+        """Lift the latch. Only a command that answers a later observation moves the robot again."""
+        if self.latched:
+            self.latched = None
+            self._times.clear()
+
+    def _refusal(self, command: Command, now: float) -> str | None:
+        age = self._seq - command.cause
+        if command.session != self.session or age < 0:
+            return "foreign"
+        if np.shape(command.action) != self._low.shape or command.priority not in _HIGHEST_FIRST:
+            return "malformed"
+        if not (np.isfinite(command.action).all() and math.isfinite(command.hold + command.probability)):
+            return "non-finite"
+        if self.latched:
+            return "latched"
+        if age >= len(self._times) or now - self._times[-1 - age] > COMMAND_TIMEOUT + _ROUNDING:
+            return "expired"
+        return None

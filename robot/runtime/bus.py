@@ -1,0 +1,110 @@
+"""One process's end of the ZeroMQ bus: a socket that it publishes on, and one that reads the others."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import zmq
+
+from critter.robot.messages import TOPICS, Message
+from critter.robot.node import Envelope
+from critter.robot.runtime.codec import Codec, MalformedError
+
+_WAIT_MS = 50
+_JOINED = b"~"  # subscriptions travel in sorted order, so this one proves that the others have arrived
+_MORE, _NOW = int(zmq.SNDMORE), int(zmq.NOBLOCK)  # arithmetic on pyzmq's enums is slow
+
+
+class Clock(Message, frozen=True):
+    """A process has sent all that it will for ticks before its envelope's. `ended` says that it has finished."""
+
+    ended: bool = False
+
+
+class Bus:
+    """Sockets in a private folder, one for each process that publishes.
+
+    By default a publisher never waits: what a slow reader cannot take is dropped, and the reader counts the loss.
+    With `lossless`, for simulated time, it waits instead, until `give_up()` is true.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        name: str,
+        robot: str,
+        sources: Iterable[str],
+        kinds: Iterable[type[Message]],
+        lossless: bool = False,
+        give_up: Callable[[], bool] = lambda: False,
+    ) -> None:
+        names = {kind: topic.name for kind, topic in TOPICS.items()} | {Clock: "clock"}
+        self._codecs = {kind: Codec(f"{robot}/{topic}", kind) for kind, topic in names.items()}
+        self._by_prefix = {codec.prefix: codec for codec in self._codecs.values()}
+        self._give_up = give_up
+        self._joined: set[str] = set()
+        self.malformed = 0
+
+        self._context = zmq.Context()
+        self._context.linger = 0
+        # In lockstep a short queue keeps the recorder close behind the robot.
+        self._context.sndhwm = self._context.rcvhwm = 32 if lossless else 4000
+        self._out = self._context.socket(zmq.XPUB)
+        self._out.xpub_nodrop = lossless
+        self._out.sndtimeo = _WAIT_MS
+        self._out.bind(f"ipc://{folder / name}")
+        self._in = self._context.socket(zmq.SUB)
+        self._in.rcvtimeo = _WAIT_MS
+        self._in.reconnect_ivl = 10
+        for kind in kinds:
+            self._in.subscribe(self._codecs[kind].prefix)
+        self._in.subscribe(_JOINED + name.encode())
+        for source in sources:
+            self._in.connect(f"ipc://{folder / source}")
+
+    def joined(self, readers: Collection[str]) -> bool:
+        """Wait briefly for these processes to subscribe. What is sent before that never reaches them."""
+        while not self._joined.issuperset(readers):
+            if not self._out.poll(_WAIT_MS):
+                return False
+            subscription = self._out.recv()
+            if subscription.startswith(b"\1" + _JOINED):
+                self._joined.add(subscription[2:].decode())
+        return True
+
+    def send(self, envelopes: Sequence[Envelope[Any]]) -> None:
+        """Publish, in one batch for each topic."""
+        batches: dict[type[Message], list[Envelope[Any]]] = {}
+        for envelope in envelopes:
+            batches.setdefault(type(envelope.message), []).append(envelope)
+        for kind, batch in batches.items():
+            first, arrays = self._codecs[kind].encode(batch)
+            while True:
+                try:
+                    self._out.send(first, _MORE if arrays else 0)
+                    break
+                except zmq.Again:
+                    if self._give_up():
+                        return
+            for left, array in enumerate(arrays, 1 - len(arrays)):
+                self._out.send(array, _MORE if left else 0, copy=False)
+
+    def receive(self, wait: bool = False) -> list[Envelope[Any]] | None:
+        """The next batch, or None if there is none: at once, or after a brief wait."""
+        try:
+            frame = self._in.recv(0 if wait else _NOW, copy=False)
+        except zmq.Again:
+            return None
+        first = frame.bytes
+        extra = []
+        while frame.more:
+            frame = self._in.recv(copy=False)
+            extra.append(frame)
+        try:
+            return self._by_prefix[first[: first.find(0) + 1]].decode(first, extra)
+        except (KeyError, MalformedError):
+            self.malformed += 1
+            return []
+
+    def close(self) -> None:
+        self._context.destroy()

@@ -1,0 +1,143 @@
+"""A robot is a spec and a few methods."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from critter.robot import limits
+from critter.robot.errors import CritterError, suggest
+from critter.robot.settings import Settings as BaseSettings
+
+
+class Channel(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One sensor reading or one action, with its unit and range."""
+
+    name: str
+    unit: str
+    low: float
+    high: float
+    kind: str = ""
+    """Lets nodes find it on any robot: "range", "bump", "wheel" and "gyro" have a meaning to the wall followers."""
+    bearing: float | None = None
+    """Radians anticlockwise from straight ahead, of both its place on the body and the way it faces."""
+    offset: float = 0.0
+    """Metres from the body's centre."""
+    scale: float = 1.0
+    """Of a wheel: metres a second, anticlockwise round the body, for each unit read."""
+    curve: tuple[tuple[float, float], ...] = ()
+    """Of a range sensor that does not read metres: (reading, metres) pairs over its trusted range."""
+    noise: float = 0.0
+    """Standard deviation, in the channel's unit."""
+
+
+class Trip(msgspec.Struct, frozen=True):
+    """A latching stop: the gate holds the robot once `channel` has been outside [low, high] for `seconds`."""
+
+    reason: str
+    channel: str
+    low: float = -math.inf
+    high: float = math.inf
+    seconds: float = 0.0
+
+
+class Spec(msgspec.Struct, frozen=True):
+    """What a robot senses and can be told. Nodes are built from this and name no robot."""
+
+    name: str
+    channels: tuple[Channel, ...]
+    actions: tuple[Channel, ...]
+    period: float = 0.01
+    radius: float = 0.0
+    trips: tuple[Trip, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.channels or not self.actions:
+            raise CritterError(f"The robot '{self.name}' needs at least one channel and one action.")
+        if not limits.FASTEST_PERIOD <= self.period < math.inf:
+            raise CritterError(f"The period of '{self.name}' must be at least {limits.FASTEST_PERIOD} s.")
+        for group in (self.channels, self.actions):
+            names = [channel.name for channel in group]
+            for channel in group:
+                # Names become protobuf fields and CSV columns.
+                if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", channel.name) or channel.name in ("seq", "t"):
+                    raise CritterError(f"Rename the channel '{channel.name}': use letters, digits and _; not seq or t.")
+                if names.count(channel.name) > 1:
+                    raise CritterError(f"The robot '{self.name}' has two channels named '{channel.name}'.")
+                if not -math.inf < channel.low < channel.high < math.inf:
+                    raise CritterError(f"The channel '{channel.name}' needs a finite range with low < high.")
+        for trip in self.trips:
+            self.index(trip.channel)
+
+    def index(self, name: str) -> int:
+        """Where the named channel stands in an observation's values."""
+        return self._find(name, self.channels, "channel")
+
+    def action_index(self, name: str) -> int:
+        return self._find(name, self.actions, "action")
+
+    def of_kind(self, kind: str) -> list[int]:
+        return [i for i, channel in enumerate(self.channels) if channel.kind == kind]
+
+    def action(self, **values: float) -> np.ndarray:
+        """An action from the named parts. The rest are zero."""
+        action = np.zeros(len(self.actions), np.float32)
+        for name, value in values.items():
+            action[self.action_index(name)] = value
+        return action
+
+    def _find(self, name: str, group: Sequence[Channel], what: str) -> int:
+        names = [channel.name for channel in group]
+        if name not in names:
+            raise CritterError(f"The robot '{self.name}' has no {what} '{name}'. {suggest(name, names)}")
+        return names.index(name)
+
+
+def bounds(channels: Sequence[Channel]) -> tuple[np.ndarray, np.ndarray]:
+    """The lows and the highs."""
+    return np.array([c.low for c in channels]), np.array([c.high for c in channels])
+
+
+class Robot:
+    """A body, simulated or real. Subclasses give `spec`, `read` and `write`; the rest is optional.
+
+    Each period, the driver calls `write` or `stop`, and then `read`. A simulator advances by one period in `read`.
+    """
+
+    Settings: type[Any] = BaseSettings
+    spec: Spec
+    """Set it on the class, or in `open` if the hardware reports its own channels."""
+
+    def __init__(self, settings: Any, seed: int) -> None:
+        """Keep this cheap and touch no device: the launcher builds one to check the settings."""
+        self.settings = settings
+        self.seed = seed
+
+    def open(self) -> None:
+        """Connect, with the motors stopped."""
+
+    def read(self) -> Sequence[float] | np.ndarray:
+        """One value for each channel. A missing reading is NaN."""
+        raise NotImplementedError
+
+    def write(self, action: np.ndarray) -> None:
+        """Apply an action. It is finite and within the limits."""
+        raise NotImplementedError
+
+    def stop(self) -> None:
+        """Make the motors safe."""
+        self.write(self.spec.action())
+
+    def close(self) -> None:
+        """Disconnect. `stop` has been called."""
+
+    def truth(self) -> tuple[float, float, float, bool] | None:
+        """In simulation: x, y, yaw, and whether the body touches anything."""
+        return None
+
+    def scene(self) -> dict[str, Any]:
+        """In simulation: the world, as plain data, for scoring and reports."""
+        return {}
