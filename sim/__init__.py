@@ -1,0 +1,1 @@
+"""PyBullet bodies and worlds, and scoring on true state."""

@@ -1,0 +1,90 @@
+"""Scores on true state, which no learner sees."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from critter.robot.messages import Metrics, Truth
+from critter.robot.node import EVERY, Context, Inbox, Observer
+from critter.robot.settings import Settings, WallTask
+from critter.sim.geometry import to_nearest
+from critter.sim.rooms import Room
+
+BAND = 0.05
+"""Metres from the wanted gap that count as following the wall."""
+_RELEASE = 0.25
+"""Seconds without touching that end a contact."""
+_RECENT_SECONDS = 60
+
+
+class ScoreSettings(Settings, frozen=True):
+    wall: WallTask | None = None
+
+
+class Score(Observer):
+    """Counts contacts and distance and, for a wall task, how well the nearest wall or obstacle is followed.
+
+    A tick is in the band when that wall is on the wanted side and within 5 cm of the gap. Every tick of the run
+    counts, the search for the first wall included.
+    """
+
+    Settings = ScoreSettings
+    inputs = {Truth: EVERY}
+    outputs = (Metrics,)
+    period = 1.0
+
+    def __init__(self, settings: ScoreSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        room = context.scene.get("room")
+        self._edges = msgspec.convert(room, Room).edges() if room and settings.wall else None
+        self._last: Truth | None = None
+        self._touched = -np.inf
+        self._contacts = 0
+        self._distance = 0.0
+        self._wall_totals = np.zeros(3)  # ticks, ticks in the band, metres along the wall
+        self._recent: deque[np.ndarray] = deque(maxlen=max(1, round(_RECENT_SECONDS / context.period)))
+
+    def step(self, now: float, inbox: Inbox) -> Iterator[Metrics]:
+        truths = inbox[Truth]
+        if not truths:
+            return
+        for truth in truths:
+            if truth.contact:
+                self._contacts += truth.t - self._touched > _RELEASE
+                self._touched = truth.t
+        poses = np.array([(truth.x, truth.y, truth.yaw) for truth in (self._last or truths[0], *truths)])
+        self._last = truths[-1]
+        moves = np.diff(poses[:, :2], axis=0)
+        self._distance += float(np.linalg.norm(moves, axis=1).sum())
+        figures = {"contacts": float(self._contacts), "distance": self._distance}
+        if self._edges is not None:
+            totals = self._follow(poses[1:], moves, self._edges)
+            self._wall_totals += totals
+            self._recent.append(totals)
+            figures |= self._wall_scores(totals)
+        yield Metrics(now, figures)
+
+    def summary(self) -> dict[str, Any]:
+        if self._last is None:
+            return {}
+        scores: dict[str, Any] = {"contacts": self._contacts, "distance": self._distance}
+        if self._recent:
+            scores |= self._wall_scores(self._wall_totals)
+            scores["last_minute"] = self._wall_scores(np.sum(self._recent, axis=0))
+        return scores
+
+    def _follow(self, poses: np.ndarray, moves: np.ndarray, edges: np.ndarray) -> np.ndarray:
+        wall = self.settings.wall
+        to_wall = to_nearest(poses[:, :2], edges)
+        distance = np.linalg.norm(to_wall, axis=1)
+        along = wall.sign * np.column_stack([-to_wall[:, 1], to_wall[:, 0]]) / distance[:, None]
+        facing = along[:, 0] * np.cos(poses[:, 2]) + along[:, 1] * np.sin(poses[:, 2]) > 0
+        in_band = facing & (np.abs(distance - self.context.spec.radius - wall.gap) <= BAND)
+        return np.array([len(poses), in_band.sum(), (moves * along).sum()])
+
+    def _wall_scores(self, totals: np.ndarray) -> dict[str, float]:
+        ticks, in_band, metres = totals.tolist()
+        return {"in_band": in_band / ticks, "wall_speed": metres / (ticks * self.context.spec.period)}
