@@ -34,7 +34,7 @@ SPEC = Spec(
     radius=RADIUS,
     channels=(
         *_ring(
-            "ir", "count", 0, 255, [0, 22, 50, 90, 135, 180, -135, -90, -50, -22],
+            "ir", "count", 0, 255, [0, 24, 48, 74, 110, 180, -110, -74, -48, -24],
             kind="range", offset=0.07, curve=_IR_CURVE, noise=IR_NOISE,
         ),
         *_ring("light", "count", 0, 1023, [0, 90, 180, -90], kind="light", offset=RADIUS),

@@ -11,18 +11,19 @@ from critter.robot.errors import CritterError
 from critter.robot.gate import Decision, Gate
 from critter.robot.messages import Command, Message, Observation, Stop, Truth
 from critter.robot.node import EVERY, Context, Inbox, Node
+from critter.robot.runtime.hosts import OPERATOR
 from critter.robot.spec import Robot
 from critter.robot.storage.files import write_atomically
 
 
 class Driver(Node):
-    """Each period: decide, write, read, publish. It waits for nobody.
+    """Each period: decide, write, read, publish. It announces each change of the latch, and waits for nobody.
 
     `latch_file`, given on hardware, carries a latched stop through a restart.
     """
 
     inputs = {Command: EVERY, Stop: EVERY}
-    outputs = (Observation, Truth)
+    outputs = (Observation, Truth, Stop)
     backlog = float("inf")  # an emergency stop is never too old, and the gate refuses old commands itself
 
     def __init__(self, robot: Robot, context: Context, latch_file: Path | None = None) -> None:
@@ -37,13 +38,14 @@ class Driver(Node):
         if latch_file and latch_file.exists():
             self._gate.latch(latch_file.read_text())
         self._stored_latch = self._gate.latched
+        self._announced_latch: str | None = None
 
     def step(self, now: float, inbox: Inbox) -> Iterator[Message]:
-        for stop in inbox[Stop]:
-            if stop.clear:
-                self._gate.clear()
-            else:
+        for _, sender, _, stop in inbox.envelopes(Stop):
+            if not stop.clear:
                 self._gate.latch(stop.reason)
+            elif sender == OPERATOR:
+                self._gate.clear()
         for command in inbox[Command]:
             self._gate.offer(command, now)
         decision = self._gate.decide(now)
@@ -79,6 +81,9 @@ class Driver(Node):
         self._observations += 1
         if self._gate.latched != self._stored_latch:
             self._store_latch()
+        if (latched := self._gate.latched) != self._announced_latch:
+            yield Stop(latched or self._announced_latch or "", clear=not latched)
+            self._announced_latch = latched
         action = self._still if decision.action is None else decision.action
         yield Observation(
             seq, now, values, action, decision.source, decision.cause, decision.probability, self._gate.session

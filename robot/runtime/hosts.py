@@ -7,12 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from critter.robot.messages import Stop
 from critter.robot.node import Envelope
 from critter.robot.runtime.bus import Bus, Clock
 from critter.robot.runtime.stage import Stage
 
 ROBOT = "robot"
 """The name of the driver, and of its process."""
+OPERATOR = "operator"
 
 _LONGEST_SLEEP = 0.05
 
@@ -25,7 +27,7 @@ class Control:
     """End the run. Only the robot's host obeys, since the others follow the robot."""
     gone: set[str] = field(default_factory=set)
     """Processes that have died, and must not be waited for."""
-    posts: deque[Envelope[Any]] = field(default_factory=deque)
+    posts: deque[Stop] = field(default_factory=deque)
     """Messages from the operator."""
     beat: Callable[[], None] = lambda: None
     """Called often while the loop is alive."""
@@ -88,9 +90,7 @@ class Inline:
 
     def _read_posts(self) -> None:
         while self.control.posts:
-            posted = [self.control.posts.popleft()._replace(tick=self.tick - 1)]
-            self.stage.deliver(posted)
-            self._emit(posted)
+            self.stage.deliver([Envelope(self.tick - 1, OPERATOR, 0, self.control.posts.popleft())])
 
 
 class _Networked(Inline):

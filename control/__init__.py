@@ -1,0 +1,1 @@
+"""What the robot does: wall following, TD control, reflexes and wandering."""

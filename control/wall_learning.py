@@ -1,0 +1,172 @@
+"""The learnt wall follower: an actor that drives on its own copy of the weights, and a learner that improves them."""
+
+import math
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+
+from critter.control.action_values import ActionValues, epsilon_greedy
+from critter.control.replay import Replay
+from critter.control.wall_problem import MOVES, SHARP_TURNS, STRAIGHT, WallProblem
+from critter.robot.messages import Command, Message, Metrics, Observation, Weights
+from critter.robot.node import EVERY, NEWEST, Context, Inbox, Node
+from critter.robot.settings import Fraction, Positive, Settings, WallTask
+
+_WEIGHTS = "wall"
+_PUBLISH_SECONDS = 1.0
+_LONGEST_LEG = 2.5
+"""Seconds, of an excursion's turn and of its straight."""
+_SETTLING_STEPS = 1500
+"""The step size is halved after this many steps, and goes on falling to a tenth."""
+_REMEMBERED_STEPS = 6000
+
+
+class _WallNode(Node):
+    """What actor and learner share: the problem, and weights with a count of the steps behind them."""
+
+    def __init__(self, settings: Any, context: Context) -> None:
+        super().__init__(settings, context)
+        self._problem = WallProblem(context.spec, settings.wall)
+        self._weights = np.zeros(self._problem.n_features)
+        self._steps = 0
+
+    def summary(self) -> dict[str, Any]:
+        return {"steps": self._steps}
+
+    def save(self) -> dict[str, np.ndarray]:
+        return {"weights": self._weights.copy(), "steps": np.array(self._steps)}
+
+    def load(self, arrays: dict[str, np.ndarray]) -> None:
+        self._weights[:], self._steps = arrays["weights"], int(arrays["steps"])
+
+    def fingerprint(self) -> dict[str, Any]:
+        return {"features": self._problem.n_features}
+
+
+class WallActorSettings(Settings, frozen=True):
+    wall: WallTask = WallTask()
+    epsilon: Fraction = 0.15
+    """The share of random moves at the start."""
+    excursions: Fraction = 0.03
+    """The chance, on each step at the start, of leaving the wall on purpose, to practise finding it again."""
+    exploration_steps: Positive = 2500.0
+    """Steps of learning over which both fall by a factor of e."""
+
+
+class WallActor(_WallNode):
+    """Drives by the newest weights from `wall-learner`, and explores less as they gain experience."""
+
+    Settings = WallActorSettings
+    inputs = {Observation: EVERY, Weights: NEWEST}
+    outputs = (Command,)
+
+    def __init__(self, settings: WallActorSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self._rng = context.rng()
+        self._excursion: list[int] = []
+
+    def step(self, now: float, inbox: Inbox) -> Iterator[Command]:
+        for weights in inbox[Weights]:
+            # A restarted learner's weights are older than ours until it has caught up.
+            if weights.name == _WEIGHTS and weights.steps >= self._steps and np.isfinite(weights.array).all():
+                self._weights[:], self._steps = weights.array, weights.steps
+        if observations := inbox[Observation]:
+            self._problem.update(observations)
+            move, probability = self._choose(self._weights[self._problem.features()].sum(1))
+            yield observations[-1].command(self._problem.actions[move], probability=probability)
+
+    def _choose(self, values: np.ndarray) -> tuple[int, float]:
+        """A move, and its probability given the excursion in hand."""
+        if self.context.frozen:
+            return int(values.argmax()), 1.0
+        if self._excursion:
+            return self._excursion.pop(), 1.0
+        curiosity = math.exp(-self._steps / self.settings.exploration_steps)
+        leaving = self.settings.excursions * curiosity
+        ranked = values - 1e-9 * np.arange(len(values))  # so that ties go to the first, as they do when frozen
+        policy = (1 - leaving) * epsilon_greedy(ranked, self.settings.epsilon * curiosity)
+        departures = np.zeros(len(MOVES))
+        departures[list(SHARP_TURNS)] = leaving / len(SHARP_TURNS)
+        leaves, move = divmod(int(self._rng.choice(2 * len(MOVES), p=np.append(policy, departures))), len(MOVES))
+        if leaves:
+            straight, turning = self._rng.integers(math.ceil(_LONGEST_LEG / self.context.period), size=2)
+            self._excursion = [STRAIGHT] * straight + [move] * turning
+        return move, float(policy[move] + departures[move])
+
+
+class WallLearnerSettings(Settings, frozen=True):
+    wall: WallTask = WallTask()
+    step_size: Fraction = 0.05
+    """At the start, shared among the active features."""
+    gamma: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.8
+    lam: Fraction = 0.5
+    replays: Annotated[int, msgspec.Meta(ge=0, le=10_000)] = 12
+    """Old transitions learnt from again, for each new one."""
+
+
+class WallLearner(_WallNode):
+    """Learns to follow walls by Q(lambda) with replay, from the actions that were really applied."""
+
+    Settings = WallLearnerSettings
+    inputs = {Observation: EVERY}
+    outputs = (Weights, Metrics)
+
+    def __init__(self, settings: WallLearnerSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self._values = ActionValues(self._problem.n_features, 0.0, settings.gamma, settings.lam)
+        self._weights = self._values.weights
+        self._replay = Replay(_REMEMBERED_STEPS, len(MOVES), self._problem.n_active, context.rng())
+        self._replay.rehearse(self._values, 0)  # compiles the kernel
+        self._last: Observation | None = None
+        self._taken: np.ndarray | None = None
+        """The features of the action in force, if it can be learnt from."""
+        self._rewards: list[float] = []
+        self._publish_due = 0.0
+
+    def step(self, now: float, inbox: Inbox) -> Iterator[Message]:
+        unseen: list[Observation] = []
+        for observation in inbox[Observation]:
+            last, self._last = self._last, observation
+            if last is None or observation.seq != last.seq + 1 or observation.cause < 0:
+                self._break_stream()
+            elif (observation.cause, observation.source) != (last.cause, last.source):
+                self._problem.update(unseen)
+                unseen = []
+                self._transition(observation)
+            unseen.append(observation)
+        self._problem.update(unseen)
+        if now >= self._publish_due:
+            self._publish_due = now + _PUBLISH_SECONDS - self.context.period / 2
+            yield Weights(_WEIGHTS, self._steps, self._weights.copy())
+            if self._rewards:
+                yield Metrics(now, {"reward": float(np.mean(self._rewards))})
+                self._rewards = []
+
+    def _transition(self, observation: Observation) -> None:
+        """A new command has just taken effect, which ends the transition of the one before."""
+        features = self._problem.features(observation.action)
+        choices, applied = features[:-1], features[-1]
+        if self._taken is not None:
+            self._rewards.append(self._problem.reward())
+            if not self.context.frozen:
+                self._learn(self._taken, self._rewards[-1], choices)
+        self._taken = applied
+        if observation.source == "reflex":  # it moves sideways, which the features cannot express
+            self._break_stream()
+        elif self._values.value(applied) < self._values.value(choices).max():
+            self._values.clear_trace()  # what follows a move that was not the best says nothing of those before it
+
+    def _learn(self, taken: np.ndarray, reward: float, choices: np.ndarray) -> None:
+        settling = max(0.1, 1 / (1 + self._steps / _SETTLING_STEPS))
+        self._values.alpha = settling * self.settings.step_size / self._problem.n_active
+        next_values = self._values.value(choices)
+        self._values.learn(taken, reward, next_values, epsilon_greedy(next_values, 0))
+        self._replay.add(taken, reward, choices)
+        self._replay.rehearse(self._values, self.settings.replays)
+        self._steps += 1
+
+    def _break_stream(self) -> None:
+        self._taken = None
+        self._values.clear_trace()

@@ -1,0 +1,3 @@
+from critter.launch.cli import main
+
+main()

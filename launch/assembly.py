@@ -1,0 +1,89 @@
+"""Building a plan's nodes, the same way for every host."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from platformdirs import user_state_path
+
+from critter.launch.wiring import Part, Plan
+from critter.robot.driver import Driver
+from critter.robot.node import Context, Node
+from critter.robot.runtime.hosts import ROBOT
+from critter.robot.runtime.slot import Slot, ticks
+from critter.robot.runtime.stage import Stage
+from critter.robot.spec import Robot, Spec
+from critter.robot.storage.checkpoints import Checkpointer, checkpoint_path, restore
+
+
+class Outcome(msgspec.Struct):
+    """What a stage has to say for summary.json."""
+
+    seconds: float = 0.0
+    nodes: dict[str, dict[str, Any]] = {}
+    timing: dict[str, dict[str, Any]] = {}
+
+
+@contextmanager
+def opened(robot: Robot) -> Iterator[Robot]:
+    """The robot, open. It is stopped and closed however the block ends."""
+    robot.open()
+    try:
+        yield robot
+    finally:
+        try:
+            robot.stop()
+        finally:
+            robot.close()
+
+
+def last_tick(plan: Plan, spec: Spec) -> float:
+    return ticks(plan.launch.seconds, spec.period) if plan.launch.seconds else math.inf
+
+
+def period_ticks(part: Part, spec: Spec) -> int:
+    return ticks(part.period or spec.period, spec.period)
+
+
+def latch_file(robot: str) -> Path:
+    """Where a robot's latched stop is kept between runs. Ports are renamed on replugging, so they are no part of it."""
+    return user_state_path("critter") / f"latch-{re.sub(r'[^A-Za-z0-9_]', '-', robot)}"
+
+
+def build_stage(
+    plan: Plan, parts: Sequence[Part], spec: Spec, scene: Mapping[str, Any], folder: Path | None
+) -> Stage:
+    launch, slots = plan.launch, []
+    for part in parts:
+        privileged: dict[str, Any] = {"folder": folder, "scene": scene} if part.observes else {}
+        period = period_ticks(part, spec) * spec.period
+        context = Context(part.name, spec, period, launch.seed, launch.frozen, **privileged)
+        node: Node
+        if part.name == ROBOT and part.kind is Driver:
+            node = Driver(plan.robot, context, latch_file(spec.name) if launch.port else None)
+        else:
+            node = part.kind(part.settings, context)
+        checkpointer = None
+        if node.learns():
+            # The run's own checkpoint comes first: it exists when a learner has been restarted.
+            saved = [checkpoint_path(Path(run), part.name) for run in (folder, launch.load) if run]
+            if found := next((path for path in saved if path.is_file()), None):
+                restore(node, found)
+            if folder:
+                checkpointer = Checkpointer(node, saved[0], launch.checkpoint_seconds)
+        slots.append(Slot(node, checkpointer))
+    return Stage(slots)
+
+
+def outcome_of(stage: Stage, tick: int) -> Outcome:
+    """Through JSON, so that every host gives the same plain data."""
+    outcome = Outcome(
+        round(tick * stage.tick_seconds, 6),
+        {slot.name: slot.node.summary() for slot in stage.slots if slot.name != stage.culprit},
+        {slot.name: slot.timing() for slot in stage.slots},
+    )
+    return msgspec.json.decode(msgspec.json.encode(outcome, enc_hook=lambda array: array.tolist()), type=Outcome)

@@ -1,0 +1,70 @@
+"""The launch files, robots and nodes that have short names, and finding a user's own."""
+
+import ast
+import importlib
+import importlib.util
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TypeVar
+
+from critter.robot.errors import CritterError, suggest
+from critter.robot.settings import read_toml
+
+T = TypeVar("T")
+
+ROBOTS = {"critterbot": "critter.sim.critterbot:Critterbot"}
+NODES = {
+    "back-away": "critter.control.reflex:BackAway",
+    "predictor": "critter.perception.predictor:Predictor",
+    "recorder": "critter.robot.storage.recorder:Recorder",
+    "score": "critter.sim.scoring:Score",
+    "wall-actor": "critter.control.wall_learning:WallActor",
+    "wall-learner": "critter.control.wall_learning:WallLearner",
+    "wall-pd": "critter.control.wall_pd:WallPD",
+    "wander": "critter.control.wander:Wander",
+}
+
+
+def launch_files() -> dict[str, Path]:
+    return {path.stem: path for path in sorted((Path(__file__).parent / "files").glob("*.toml"), key=lambda p: p.stem)}
+
+
+def find_class(name: str, known: Mapping[str, str], base: type[T]) -> type[T]:
+    """Import a class by its short name, or as `module:Class`."""
+    what = base.__name__.lower()
+    module_name, colon, class_name = known.get(name, name).partition(":")
+    if not colon or not all(part.isidentifier() for part in module_name.split(".")):
+        raise CritterError(f"Unknown {what} '{name}'. {suggest(name, known)} Your own is named as module:Class.")
+    try:
+        found: object = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        raise CritterError(
+            f"Cannot load the {what} '{name}': there is no module '{error.name}'. "
+            "Install it, or put its file beside the launch file or in this folder."
+        ) from None
+    for part in class_name.split("."):
+        if not hasattr(found, part):
+            raise CritterError(f"Cannot load the {what} '{name}': '{module_name}' has no '{class_name}'.")
+        found = getattr(found, part)
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise CritterError(f"The {what} '{name}' must be a subclass of critter.robot.{base.__name__}.")
+    return found
+
+
+def descriptions() -> dict[str, dict[str, str]]:
+    """A line about each bundled thing. Classes are read, not imported, since importing them all takes seconds."""
+    return {
+        "Launch files": {name: read_toml(path, "launch file")["description"] for name, path in launch_files().items()},
+        "Robots": {name: _first_line(target) for name, target in ROBOTS.items()},
+        "Nodes": {name: _first_line(target) for name, target in NODES.items()},
+    }
+
+
+def _first_line(target: str) -> str:
+    module, _, name = target.partition(":")
+    _, package, *rest = module.split(".")
+    found = importlib.util.find_spec(f"critter.{package}")
+    assert found and found.origin
+    source = Path(found.origin).parent.joinpath(*rest).with_suffix(".py").read_text(encoding="utf-8")
+    definition = next(node for node in ast.parse(source).body if isinstance(node, ast.ClassDef) and node.name == name)
+    return (ast.get_docstring(definition) or "").split("\n")[0].rstrip(".")

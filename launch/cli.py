@@ -1,0 +1,204 @@
+"""The `critter` command. Each subcommand imports what it needs, so that help is instant."""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from critter.launch.runner import Session
+
+
+def _examples(*lines: str) -> str:
+    return "\b\nExamples:\n" + "\n".join(f"  critter {line}" for line in lines)
+
+
+app = typer.Typer(
+    help="Robots that learn from their own experience, in real time, on an ordinary CPU.",
+    epilog=_examples("run wall-follow --seconds 120", "predict sensors.csv --out predicted", "run --help"),
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+Run = Annotated[Path, Argument(metavar="RUN", help="A run folder, finished or not.")]
+Out = Annotated[Path | None, Option(metavar="DIR", help="A new folder for the results. Default: one under runs/.")]
+Load = Annotated[Path | None, Option(metavar="RUN", help="Start from this run's weights.")]
+Frozen = Annotated[bool, Option("--frozen", help="Neither learn nor explore.")]
+Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Can be repeated.")]
+
+
+@app.command(
+    epilog=_examples(
+        "run wall-follow --lockstep --out runs/learnt",
+        "run wall-follow --load runs/learnt --frozen --seed 7 --seconds 60",
+        "run wall-follow-pd --set wall.side=left --set sim.room=kitchen.toml",
+    )
+)
+def run(
+    launch: Annotated[str, Argument(metavar="LAUNCH", help="A name from `critter list`, or a TOML file.")],
+    robot: Annotated[str | None, Option(metavar="NAME", help="A name from `critter list`, or module:Class.")] = None,
+    port: Annotated[str | None, Option(metavar="PATH", help="Drive hardware here. Without it, simulate.")] = None,
+    seconds: Annotated[float | None, Option(metavar="N", help="Robot time to run for.")] = None,
+    lockstep: Annotated[bool, Option("--lockstep", help="Run on simulated time, as fast as it goes.")] = False,
+    inline: Annotated[bool, Option("--inline", help="Like --lockstep, but in one process.")] = False,
+    seed: Annotated[int | None, Option(metavar="N", help="Seeds the room, the noise and the learners.")] = None,
+    out: Out = None,
+    load: Load = None,
+    frozen: Frozen = False,
+    changes: Changes = None,
+    clear_stop: Annotated[bool, Option("--clear-stop", help="Clear a stop that an earlier run latched.")] = False,
+) -> None:
+    """Run a launch file, and leave a run folder with a report."""
+    from critter.launch.runner import Host, Session, new_folder, prepare
+    from critter.launch.schema import read_launch
+    from critter.robot.messages import Stop
+
+    options = {"robot": robot, "port": port, "seconds": seconds, "seed": seed, "load": load, "frozen": frozen or None}
+    plan = prepare(read_launch(launch), options | _assignments(changes), record=True)
+    name = Path(launch).stem
+    host: Host = "inline" if inline else "lockstep" if lockstep else "realtime"
+    session = Session(plan, name, host, out or new_folder(name))
+    if clear_stop:
+        session.control.posts.append(Stop(clear=True))
+    _show(session)
+
+
+@app.command(epilog=_examples("predict sensors.csv --out predicted", "predict runs/learnt --gammas 0.9,0.99 --out far"))
+def predict(
+    log: Annotated[Path, Argument(metavar="LOG", help="A CSV, TSV or space-separated table, or a run folder.")],
+    out: Out = None,
+    gammas: Annotated[str, Option(metavar="G,G,...", help="Discounts for each row.")] = "0,0.8,0.95,0.9875",
+    columns: Annotated[str | None, Option(metavar="A,B,...", help="Use only these columns.")] = None,
+    decimal: Annotated[Literal[".", ","] | None, Option(help="The decimal mark, if the file leaves doubt.")] = None,
+) -> None:
+    """Learn to predict every column of a table or recording."""
+    from rich.progress import MofNCompleteColumn, Progress
+
+    from critter.launch.predict import predict
+    from critter.launch.runner import new_folder
+
+    try:
+        discounts = [float(gamma) for gamma in gammas.split(",")]
+    except ValueError:
+        raise typer.BadParameter("give numbers between commas, as in 0.9,0.99", param_hint="--gammas") from None
+    names = [name.strip() for name in columns.split(",")] if columns else []
+    out = out or new_folder("predict")
+    with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), transient=True) as bar:
+        task, shown = bar.add_task("Learning", total=None), -1
+
+        def progress(done: int, total: int) -> None:
+            nonlocal shown
+            bar.update(task, completed=done, total=total)
+            if not bar.console.is_terminal and shown != (shown := 10 * done // total):
+                print(f"Learning: {done:,} of {total:,} rows ({done / total:.0%})", flush=True)
+
+        summary = predict(log, out, discounts, names, decimal, progress)
+    for note in summary["notes"]:
+        print(note)
+    for gamma, error, baseline in zip(discounts, summary["error"], summary["persistence_error"], strict=True):
+        if error is not None:
+            print(f"Discount {gamma:g}: normalised error {error:.3f} (persistence gets {baseline:.3f})")
+    print(f"Report: {out / 'report.html'}")
+
+
+@app.command(epilog=_examples("replay runs/learnt --set predictor.lam=0.5", "replay runs/learnt --launch mine.toml"))
+def replay(
+    run: Run,
+    launch: Annotated[str | None, Option(metavar="FILE", help="Use these nodes instead of the run's own.")] = None,
+    out: Out = None,
+    load: Load = None,
+    frozen: Frozen = False,
+    changes: Changes = None,
+) -> None:
+    """Feed a recording to nodes again, into a new run folder."""
+    from critter.launch.replay import replay_session
+    from critter.launch.runner import new_folder
+
+    options = {"load": load, "frozen": frozen or None} | _assignments(changes)
+    _show(replay_session(run, launch, options, out or new_folder("replay")))
+
+
+@app.command(epilog=_examples("report runs/learnt"))
+def report(run: Run) -> None:
+    """Draw a run's report.html again."""
+    from critter.launch.report.run import write_run_report
+
+    print(f"Report: {write_run_report(run)}")
+
+
+@app.command(epilog=_examples("export runs/learnt learnt.csv"))
+def export(
+    run: Run,
+    out: Annotated[Path, Argument(metavar="OUT", help="A new file.")],
+    format: Annotated[Literal["csv"], Option(case_sensitive=False, help="A row for each observation.")] = "csv",
+) -> None:
+    """Convert a recording to CSV."""
+    from critter.launch.export import export_csv
+
+    print(f"Wrote {export_csv(run, out):,} rows to {out}")
+
+
+@app.command("list", epilog=_examples("list"))
+def list_() -> None:
+    """List the bundled launch files, robots and nodes."""
+    from critter.launch.catalogue import descriptions
+
+    for heading, entries in descriptions().items():
+        print(heading)
+        for name, description in entries.items():
+            print(f"  {name:16}{description}")
+    print("Your own robot or node is named as module:Class.")
+
+
+def _assignments(changes: list[str] | None) -> dict[str, Any]:
+    from critter.launch.schema import parse_assignment
+
+    return dict(map(parse_assignment, changes or ()))
+
+
+def _show(session: "Session") -> None:
+    from critter.launch.scores import describe_scores
+    from critter.launch.terminal import Terminal
+
+    with Terminal(session).showing():
+        result = session.run()
+    summary = result.summary
+    with suppress(OSError):  # the terminal may have closed
+        print(f"{summary['ended'].capitalize()} after {summary['seconds']:g} robot-seconds.")
+        for label, value in describe_scores(summary).items():
+            print(f"  {value:>9}  {label}")
+        if result.folder:
+            print(f"Report: {result.folder / 'report.html'}", flush=True)
+    if summary["ended"] == "interrupted":
+        raise typer.Exit(128 + (session.signal or 15))
+
+
+def main() -> None:
+    """Errors that are the user's to fix take a line or two. Only a crash shows a traceback."""
+    try:
+        status = app(sys.argv[1:] or ["--help"], prog_name="critter", standalone_mode=False)
+    except typer.Abort:
+        status = 130
+    except Exception as error:
+        from critter.robot.errors import CritterError
+
+        if hasattr(error, "format_message"):  # one of the parser's usage errors
+            command = " ".join(["critter", *(word for word in sys.argv[1:2] if word in _COMMANDS)])
+            message, status = f"{error.format_message()}\nSee `{command} --help`.", 2
+        elif isinstance(error, CritterError):
+            print(getattr(error, "traceback", ""), end="", file=sys.stderr)
+            message, status = str(error), 1
+        elif isinstance(error, OSError) and error.filename and not hasattr(error, "__notes__"):
+            message, status = f"Cannot use {error.filename}: {error.strerror}.", 1
+        else:
+            raise
+        print(f"Error: {message}", file=sys.stderr)
+    sys.exit(status or 0)
+
+
+_COMMANDS = ("run", "predict", "replay", "report", "export", "list")

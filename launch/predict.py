@@ -1,0 +1,130 @@
+"""`critter predict`: the prediction learner over a recording or a table."""
+
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from critter.launch.report import plots
+from critter.launch.report.page import Page
+from critter.perception.nexting import Nexting
+from critter.perception.returns import median_error, normalised_errors
+from critter.perception.td.bank import GAMMAS
+from critter.robot import limits
+from critter.robot.errors import CritterError, suggest
+from critter.robot.messages import Observation
+from critter.robot.spec import Channel
+from critter.robot.storage.files import check_unused, replacing, write_atomically
+from critter.robot.storage.recording import Recording
+from critter.robot.storage.tables import Table, read_table
+
+VERSION = 1
+_SHOWN = 5
+_PROGRESS_ROWS = 500
+
+
+def predict(
+    log: Path,
+    out: Path,
+    gammas: Sequence[float] = GAMMAS,
+    columns: Sequence[str] = (),
+    decimal: str | None = None,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> dict[str, Any]:
+    """Write predictions.npz, summary.json and report.html to `out`, and return the summary."""
+    check_unused(out)
+    if not 0 < len(set(gammas)) == len(gammas) or not all(0 <= gamma <= limits.LARGEST_GAMMA for gamma in gammas):
+        raise CritterError(f"Discounts must all differ, and be from 0 to {limits.LARGEST_GAMMA}.")
+    table = _read_recording(log) if log.is_dir() or log.suffix.lower() == ".mcap" else read_table(log, decimal)
+    by_name = {name.casefold(): i for i, name in enumerate(table.names)}
+    for name in columns:
+        if name.casefold() not in by_name:
+            raise CritterError(f"{log} has no column of numbers named '{name}'. {suggest(name, table.names)}")
+    chosen = list(dict.fromkeys(by_name[name.casefold()] for name in columns)) or list(range(len(table.names)))
+    names, signals = [table.names[i] for i in chosen], table.values[:, chosen]
+    if (size := signals.size * len(gammas) * 4) > limits.WEIGHT_BYTES:
+        raise CritterError(f"Its predictions would take {size / 2**30:.0f} GB. Split {log}, or choose some --columns.")
+
+    values = learn(signals, table.gaps, gammas, progress)
+    errors = normalised_errors(signals, values, gammas)
+    persistence = normalised_errors(signals, np.broadcast_to(signals[:, None], values.shape), gammas)
+    summary = {
+        "version": VERSION,
+        "rows": len(signals),
+        "gaps": int(table.gaps.sum()),
+        "names": names,
+        "gammas": list(gammas),
+        "error": [median_error(row) for row in errors],
+        "persistence_error": [median_error(row) for row in persistence],
+        "notes": list(table.notes),
+    }
+    with replacing(out / "predictions.npz") as partial, partial.open("wb") as file:
+        np.savez(file, version=VERSION, names=np.array(names), gammas=np.array(gammas, float), values=values)
+    write_atomically(out / "summary.json", json.dumps(summary, indent=2).encode() + b"\n")
+    _report(log, summary, signals, values, errors).write(out / "report.html")
+    return summary
+
+
+def learn(
+    signals: np.ndarray, gaps: np.ndarray, gammas: Sequence[float], progress: Callable[[int, int], None]
+) -> np.ndarray:
+    """Predictions as (rows, gammas, columns). Apart from each column's range, a row's use no later row."""
+    low, high = np.fmin.reduce(signals), np.fmax.reduce(signals)
+    varying = np.flatnonzero(high > low)
+    # float32 cannot hold a small change on a large offset, such as a latitude's.
+    fine = (np.abs(low[varying]) > 1e3 * (high - low)[varying]).any()
+    values = np.empty((len(signals), len(gammas), signals.shape[1]), np.float64 if fine else np.float32)
+    values[:] = np.nan_to_num(low)  # a constant column predicts itself, and is no feature
+    if len(varying):
+        nexting = Nexting([Channel(f"column_{i}", "", low[i], high[i]) for i in varying], gammas=gammas)
+        for start in range(0, len(signals), _PROGRESS_ROWS):
+            progress(start, len(signals))
+            block = slice(start, start + _PROGRESS_ROWS)
+            rows = []
+            for readings, gap in zip(signals[block, varying], gaps[block], strict=True):
+                if gap:
+                    nexting.break_stream()
+                rows.append(nexting.step(readings))
+            values[block, :, varying] = rows
+    progress(len(signals), len(signals))
+    return values
+
+
+def _read_recording(path: Path) -> Table:
+    recording = Recording(path)
+    width = len(recording.spec.channels)
+    rows = np.fromiter(((o.seq, o.values) for _, o in recording.read(Observation)), [("seq", int), ("values", float, (width,))])
+    if len(rows) < 2:
+        raise CritterError(f"{path} holds too few observations to predict from.")
+    values = np.where(np.isfinite(rows["values"]), rows["values"], np.nan)
+    gaps = np.diff(rows["seq"], prepend=rows["seq"][0] - 1) != 1
+    return Table([channel.name for channel in recording.spec.channels], values, gaps)
+
+
+def _report(log: Path, summary: dict[str, Any], signals: np.ndarray, values: np.ndarray, errors: np.ndarray) -> Page:
+    names, gammas = summary["names"], summary["gammas"]
+    scales = {gamma: f"discount {gamma:g}" for gamma in gammas}
+    page = Page(f"Predictions of {log.resolve().name}", f"{len(signals):,} rows · {len(names)} columns · {summary['gaps']} gaps")
+    page.headline({f"error at {s}": f"{e:.2f}" for s, e in zip(scales.values(), summary["error"], strict=True) if e is not None})
+    page.section(
+        "Normalised error",
+        "Squared error against the true return on the second half of the log, over that return's variance. "
+        "Always predicting the mean would get about 1. A log needs 10 / (1 - discount) rows for this.",
+        *summary["notes"],
+    )
+    medians = [("Learnt", *summary["error"]), ("Persistence: the future equals now", *summary["persistence_error"])]
+    page.table(["Median over columns", *scales.values()], medians)
+    page.table(["Column", *scales.values()], zip(names, *errors.tolist(), strict=True), folded="Every column")
+    # A spread from the best predicted column to the worst, so that the picture flatters nothing.
+    varying = np.flatnonzero(np.fmax.reduce(signals) > np.fmin.reduce(signals))
+    ranked = varying[np.argsort(errors[len(gammas) // 2, varying])]
+    if len(ranked):
+        shown = ranked[np.unique(np.linspace(0, len(ranked) - 1, _SHOWN).round().astype(int))]
+        page.section("Predictions", "From the best predicted column to the worst, near the end of the log.")
+        with plots.style():
+            rows = np.arange(len(signals))
+            figure = plots.predictions_figure(rows, "row", [names[i] for i in shown], signals[:, shown], values[..., shown], scales)
+            page.figure(figure, "Predictions over their true returns")
+    return page

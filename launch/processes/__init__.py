@@ -1,0 +1,1 @@
+"""Running a plan as separate processes: the supervisor, its workers and the janitor."""

@@ -1,0 +1,224 @@
+"""Starts a plan's processes fresh, watches them, restarts a dead learner, and ends the run in order."""
+
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from critter.launch.assembly import Outcome
+from critter.launch.processes import janitor
+from critter.launch.processes.link import Done, End, Failed, Go, Gone, Job, Link, Note, Opened, Post, Ready
+from critter.launch.signals import ENDINGS
+from critter.launch.wiring import SUPERVISOR, Plan
+from critter.robot.errors import CritterError
+from critter.robot.messages import Health, Metrics, Stop
+from critter.robot.node import Envelope
+from critter.robot.runtime.bus import Bus
+from critter.robot.runtime.hosts import ROBOT, Control
+
+_RESTARTS_A_MINUTE = 10
+_LEAD_SECONDS = 0.03
+_POLL_SECONDS = 0.02
+_SOCKET_PATH_BYTES = 100
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")  # idle pools spin on others' cores
+
+
+class CrashError(CritterError):
+    """A process failed. `traceback` is its own, if it had one."""
+
+    def __init__(self, message: str, traceback: str = "") -> None:
+        super().__init__(message)
+        self.traceback = traceback
+        if traceback:
+            self.add_note(traceback)
+
+
+@dataclass
+class _Child:
+    name: str
+    process: subprocess.Popen[bytes]
+    link: Link
+    ready: bool = False
+    done: bool = False
+    stalled: bool = False
+    heard: float = field(default_factory=time.monotonic)
+
+
+class Supervisor:
+    """`control` steers it as it would a host. `watch` gets metrics and health, and `tell` news for the operator."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        folder: Path | None,
+        lockstep: bool,
+        control: Control,
+        watch: Callable[[list[Envelope[Any]]], None],
+        tell: Callable[[str], None],
+    ) -> None:
+        self._plan, self._folder, self._lockstep = plan, folder, lockstep
+        self._control, self._watch, self._tell = control, watch, tell
+        self.outcomes: dict[str, Outcome] = {}
+        self.restarts: dict[str, list[float]] = {}
+        self._children: dict[str, _Child] = {}
+        self._opened: Opened | None = None
+        self._go: Go | None = None
+        self._bus: Bus | None = None
+        self._failure: CrashError | None = None
+        self._ending_since: float | None = None
+
+    def run(self) -> None:
+        short = len(tempfile.gettempdir().encode()) < _SOCKET_PATH_BYTES - 50
+        self._bus_folder = tempfile.mkdtemp(prefix="critter-", dir=None if short else "/tmp")
+        workers_alive, self._alive = os.pipe()
+        command = [sys.executable, "-IS", janitor.__file__, str(workers_alive), self._bus_folder]
+        self._janitor = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[workers_alive], process_group=0)
+        os.close(workers_alive)
+        try:
+            for name in self._plan.processes:
+                self._spawn(name)
+            while not self._over():
+                self._poll()
+        finally:
+            self._release()
+        if self._failure:
+            raise self._failure
+
+    def _over(self) -> bool:
+        abandoned = self._ending_since is not None and self._go is None
+        return abandoned or all(child.done for child in self._children.values())
+
+    def _spawn(self, name: str) -> None:
+        ours, theirs = socket.socketpair()
+        command = [sys.executable, "-P", "-m", "critter.launch.processes.worker", str(theirs.fileno()), name]
+        # The worker inherits these signals blocked, and takes them once it can end in order.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, ENDINGS)
+        try:
+            process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno(), self._alive],
+                process_group=self._janitor.pid,
+                env=_ONE_THREAD | dict(os.environ),
+            )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            theirs.close()
+        child = self._children[name] = _Child(name, process, Link(ours))
+        folder, restarted = self._folder and str(self._folder), self._go is not None
+        child.link.send(Job(self._plan.launch, name, folder, self._bus_folder, self._lockstep, sys.path, restarted))
+        if self._opened:
+            child.link.send(self._opened)
+
+    def _poll(self) -> None:
+        links = {child.link.socket: child for child in self._children.values()}
+        readable = select.select(links, [], [], _POLL_SECONDS)[0]
+        now = time.monotonic()
+        for child in (links[end] for end in readable):
+            child.heard = now
+            notes = child.link.receive()
+            if notes is None:
+                self._on_death(child)
+            for note in notes or ():
+                self._on_note(child, note)
+        while self._bus and (batch := self._bus.receive()) is not None:
+            self._watch(batch)
+        while self._control.posts and ROBOT in self._children:
+            self._children[ROBOT].link.send(Post(self._control.posts.popleft()))
+        if self._control.stop:
+            self._end()
+        self._kill_stalled(now)
+
+    def _on_note(self, child: _Child, note: Note) -> None:
+        if isinstance(note, Opened):
+            self._opened = note
+            self._bus = Bus(Path(self._bus_folder), SUPERVISOR, note.spec.name, self._plan.processes, (Metrics, Health, Stop))
+            self._broadcast(note)
+        elif isinstance(note, Ready):
+            child.ready = True
+            if self._go:
+                child.link.send(self._go)
+            elif self._ending_since is None and all(other.ready for other in self._children.values()):
+                self._go = Go(time.monotonic() + _LEAD_SECONDS)
+                for other in self._children.values():
+                    other.heard = self._go.start
+                self._broadcast(self._go)
+        elif isinstance(note, End):
+            self._control.stop = True
+        elif isinstance(note, Failed):
+            self._end(CrashError(note.message, note.traceback))
+        elif isinstance(note, Done):
+            child.done = True
+            self.outcomes[child.name] = note.outcome
+            self._end()
+
+    def _on_death(self, child: _Child) -> None:
+        del self._children[child.name]
+        child.link.socket.close()
+        child.process.kill()  # in case it has only closed its line
+        code = child.process.wait()
+        if child.done:
+            return
+        name = child.name
+        how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
+        what = f"The process '{name}' {'stalled and was killed' if child.stalled else how}"
+        recoverable = code == -signal.SIGKILL and self._go and self._plan.restartable(name)
+        recent = [t for t in self.restarts.get(name, ()) if t > time.monotonic() - 60]
+        if recoverable and self._ending_since is not None:
+            self._tell(f"{what}. Its last checkpoint stands.")
+        elif recoverable and self._lockstep:
+            self._end(CrashError(f"{what}, and lockstep cannot lose a step. Go on from its checkpoint with --load."))
+        elif recoverable and len(recent) < _RESTARTS_A_MINUTE:
+            self._tell(f"{what}. Restarting it from its last checkpoint.")
+            self.restarts.setdefault(name, []).append(time.monotonic())
+            self._spawn(name)
+            return
+        else:
+            self._end(CrashError(f"{what}, so the run was stopped."))
+        self._broadcast(Gone(name))
+
+    def _kill_stalled(self, now: float) -> None:
+        """In lockstep a slow step is waited for, so there only the ending has a limit."""
+        patience = self._plan.launch.patience
+        for name in self._plan.processes:
+            child = self._children.get(name)
+            if not child or child.done or not self._go:
+                continue
+            ending = self._ending_since is not None
+            watched = ending if self._lockstep else child.ready
+            since = max(child.heard, self._ending_since or 0) if self._lockstep else child.heard
+            if watched and now - since > patience:
+                child.stalled = True
+                child.process.kill()
+
+    def _end(self, failure: CrashError | None = None) -> None:
+        """The robot ends first, and the others follow it."""
+        self._failure = self._failure or failure
+        if self._ending_since is None:
+            self._ending_since = time.monotonic()
+            if ROBOT in self._children:
+                self._children[ROBOT].link.send(End())
+
+    def _broadcast(self, note: Note) -> None:
+        for child in self._children.values():
+            child.link.send(note)
+
+    def _release(self) -> None:
+        """Closing the lines ends the workers, and the janitor sees to any that stay."""
+        for child in self._children.values():
+            child.link.socket.close()
+        os.close(self._alive)
+        self._janitor.communicate()
+        for child in self._children.values():
+            child.process.kill()
+            child.process.wait()
+        if self._bus:
+            self._bus.close()

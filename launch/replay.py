@@ -1,0 +1,94 @@
+"""`critter replay`: a recording stands in for the robot, and nodes run on it again."""
+
+import dataclasses
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from critter.launch.catalogue import NODES
+from critter.launch.runner import Session, prepare
+from critter.launch.schema import read_launch
+from critter.robot.errors import CritterError
+from critter.robot.messages import Message, Observation, Truth
+from critter.robot.node import Context, Inbox, Node
+from critter.robot.settings import read_toml
+from critter.robot.spec import Robot
+from critter.robot.storage.recording import Recording
+
+_READ_AHEAD = 1000
+"""Observations, so that the poses recorded after them are at hand too."""
+
+
+class Playback(Node):
+    """Publishes what the robot did, when it did. Commands reach nothing."""
+
+    outputs = (Observation, Truth)
+
+    def __init__(self, settings: tuple[Recording, Callable[[], None]], context: Context) -> None:
+        super().__init__(settings, context)
+        recording, self._on_end = settings
+        self._messages = recording.read(Observation, Truth)
+        self._observations: deque[Observation] = deque()
+        self._truths: dict[int, Truth] = {}
+
+    def step(self, now: float, inbox: Inbox) -> Iterator[Message]:
+        while len(self._observations) < _READ_AHEAD and (entry := next(self._messages, None)):
+            if type(message := entry[1]) is Truth:
+                self._truths[message.seq] = message
+            else:
+                message.values.flags.writeable = message.action.flags.writeable = False
+                self._observations.append(message)
+        while len(self._observations) > 1 and self._observations[0].t < now + 0.99 * self.context.period:
+            yield from self._next()
+        if len(self._observations) <= 1:
+            self._on_end()
+
+    def close(self, now: float) -> Iterator[Message]:
+        """The last observation comes after the last step, as it did from the driver."""
+        if len(self._observations) == 1:
+            yield from self._next()
+
+    def _next(self) -> Iterator[Message]:
+        observation = self._observations.popleft()
+        yield observation
+        if truth := self._truths.pop(observation.seq, None):
+            yield truth
+
+
+def replay_session(run: Path, launch: str | None, changes: Mapping[str, Any], out: Path) -> Session:
+    """An inline session over a recording, with the nodes that made it or those of `launch`."""
+    recording = Recording(run)
+    table = read_launch(launch) if launch else _own_launch(recording.folder)
+    for key in ("port", "sim", "device", "seconds"):
+        table.pop(key, None)
+    table["robot"] = recording.spec.name
+
+    class Recorded(Robot):
+        spec = recording.spec
+
+        def stop(self) -> None:
+            """It has no motors."""
+
+        def scene(self) -> dict[str, Any]:
+            return recording.scene
+
+    plan = prepare(table, changes, record=True, classes={recording.spec.name: Recorded})
+    playback = dataclasses.replace(plan.parts[0], kind=Playback, settings=(recording, lambda: session.complete()))
+    session = Session(dataclasses.replace(plan, parts=[playback, *plan.parts[1:]]), "replay", "inline", out)
+    session.facts = {"replay_of": str(run), "simulated": bool(recording.scene)}
+    return session
+
+
+def _own_launch(folder: Path) -> dict[str, Any]:
+    """A run folder may come from anyone, so code that it names is imported only if the user names it too."""
+    path = folder / "launch.toml"
+    table = read_toml(path, "launch file")
+    nodes = table.get("nodes")
+    for node in nodes.values() if isinstance(nodes, dict) else ():
+        if isinstance(node, dict) and str(node.get("use")) not in NODES:
+            raise CritterError(
+                f"This run used the node '{node.get('use')}', and a run folder is never trusted to import code. "
+                f"If you trust it, add --launch {path}"
+            )
+    return table

@@ -1,0 +1,26 @@
+"""A run's headline figures in words, for the terminal and the report alike."""
+
+from collections.abc import Mapping
+from typing import Any
+
+_FORMATS = {
+    "in_band": ("time within 5 cm of the gap", "{:.0%}"),
+    "wall_speed": ("along the wall", "{:.2f} m/s"),
+    "contacts": ("contacts", "{:.0f}"),
+    "distance": ("driven", "{:.1f} m"),
+}
+
+
+def describe(name: str, value: float) -> tuple[str, str]:
+    """A label and a value, for a score or any other metric."""
+    label, pattern = _FORMATS.get(name, (name, "{:.3g}"))
+    return label, pattern.format(value)
+
+
+def describe_scores(summary: Mapping[str, Any]) -> dict[str, str]:
+    figures = dict(describe(name, summary[name]) for name in _FORMATS if name in summary)
+    if "last_minute" in summary and summary["seconds"] >= 90:
+        figures = {"at the gap in the last minute": f"{summary['last_minute']['in_band']:.0%}"} | figures
+    if predictions := sum(node.get("predictions", 0) for node in summary.get("nodes", {}).values() if "gammas" in node):
+        figures["predictions learnt"] = f"{predictions:,}"
+    return figures

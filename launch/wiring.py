@@ -1,0 +1,201 @@
+"""From a launch file to a checked plan: which nodes run, in which processes, reading whom."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from critter.launch.catalogue import NODES, ROBOTS, find_class
+from critter.launch.schema import Launch, Placement
+from critter.robot import limits
+from critter.robot.driver import Driver
+from critter.robot.errors import CritterError
+from critter.robot.messages import COMMAND_TIMEOUT, TOPICS, Command, Health, Message, Metrics, Observation, Truth
+from critter.robot.node import Node, Observer, Policy
+from critter.robot.runtime.hosts import OPERATOR, ROBOT
+from critter.robot.settings import WallTask, convert
+from critter.robot.spec import Robot
+from critter.robot.storage.checkpoints import checkpoint_path
+
+RECORDER = "recorder"
+SUPERVISOR = "supervisor"
+_RESERVED = {*Launch.__struct_fields__, SUPERVISOR, OPERATOR}
+
+
+@dataclass(frozen=True)
+class Part:
+    """One node of a plan."""
+
+    name: str
+    use: str
+    kind: type[Node]
+    process: str
+    period: float | None
+    """None for the robot's own."""
+    settings: Any
+
+    @property
+    def observes(self) -> bool:
+        return issubclass(self.kind, Observer)
+
+    @property
+    def sends(self) -> set[type[Message]]:
+        return {*self.kind.outputs, Health}
+
+
+@dataclass(frozen=True)
+class Plan:
+    launch: Launch
+    """With every setting spelt out."""
+    robot: Robot
+    """Not yet open."""
+    parts: list[Part]
+    """The driver first, and observers last."""
+
+    @property
+    def processes(self) -> list[str]:
+        """In the order that they end: the robot's first, and those with observers last."""
+        names = dict.fromkeys(part.process for part in self.parts)
+        return sorted(names, key=lambda p: (p != ROBOT, p == RECORDER, any(part.observes for part in self.within(p))))
+
+    def within(self, process: str) -> list[Part]:
+        return [part for part in self.parts if part.process == process]
+
+    def reads(self, reader: Part, process: str) -> bool:
+        """Whether a node reads another process. All follow the robot's, which holds the clock."""
+        sent = {kind for part in self.within(process) for kind in part.sends}
+        return reader.process != process and (process == ROBOT or not sent.isdisjoint(reader.kind.inputs))
+
+    def restartable(self, process: str) -> bool:
+        """True of learners: what they know is in checkpoints, and neither control nor the record waits for them."""
+        parts = self.within(process)
+        vital = process == ROBOT or any(part.observes or Command in part.sends for part in parts)
+        return not vital and any(part.kind.learns() for part in parts)
+
+
+def make_plan(launch: Launch, record: bool, classes: Mapping[str, type] | None = None) -> Plan:
+    """Check all that can be checked before anything starts. `classes` stand in for importing those names."""
+    classes = classes or {}
+    robot = _make_robot(launch, classes.get(launch.robot) or find_class(launch.robot, ROBOTS, Robot))
+    tables = dict(launch.nodes)
+    for name, wanted in (("score", not launch.port), (RECORDER, record)):
+        given = tables.pop(name, {})
+        if wanted:
+            tables[name] = {"use": name, "process": RECORDER} | given
+    if len(tables) > limits.NODES:
+        raise CritterError(f"A launch file can have at most {limits.NODES} nodes.")
+
+    placements = {name: _placement(name, table) for name, table in tables.items()}
+    kinds = {name: classes.get(p.use) or find_class(p.use, NODES, Node) for name, p in placements.items()}
+    wall = _wall_task(launch, kinds)
+    parts = [Part(ROBOT, launch.robot, Driver, ROBOT, None, None)]
+    for name, kind in sorted(kinds.items(), key=lambda item: issubclass(item[1], Observer)):
+        own = {key: value for key, value in tables[name].items() if key not in Placement.__struct_fields__}
+        if _shares_wall(kind):
+            if "wall" in own:
+                raise CritterError(f"Set 'wall' for the whole launch, as in wall.gap, not inside '{name}'.")
+            own["wall"] = wall
+        place = placements[name]
+        settings = convert(own, kind.Settings, f"{name}.")
+        parts.append(Part(name, place.use, kind, place.process or name, place.period or kind.period, settings))
+    for part in parts[1:]:
+        _check_wiring(part, parts)
+    _check_load(launch, parts)
+    return Plan(_spelt_out(launch, robot, parts, wall), robot, parts)
+
+
+def _make_robot(launch: Launch, kind: type[Robot]) -> Robot:
+    if not launch.port:
+        return kind(convert(launch.sim, kind.Settings, "sim."), launch.seed)
+    if "port" not in kind.Settings.__struct_fields__:
+        raise CritterError(f"The robot '{launch.robot}' has no hardware driver. Leave out --port to simulate it.")
+    return kind(convert(launch.device | {"port": launch.port}, kind.Settings, "device."), launch.seed)
+
+
+def _placement(name: str, table: dict[str, Any]) -> Placement:
+    if "use" not in table:
+        raise CritterError(f"The node '{name}' needs a 'use' key: a name from `critter list`, or module:Class.")
+    placement = convert({k: v for k, v in table.items() if k in Placement.__struct_fields__}, Placement, f"{name}.")
+    for word in (name, placement.process or name):
+        if not re.fullmatch(r"[A-Za-z][\w-]{0,31}", word, re.ASCII):
+            raise CritterError(f"'{word}' cannot name a node or process. Use up to 32 letters, digits, - and _.")
+        if word == ROBOT:
+            raise CritterError(f"The robot's process is the safety gate's alone. Give '{name}' another name or process.")
+        if word in _RESERVED:
+            raise CritterError(f"'{word}' is reserved, and cannot name a node or process. Choose another name.")
+    return placement
+
+
+def _shares_wall(kind: type[Node]) -> bool:
+    return any(f.name == "wall" and f.type in (WallTask, WallTask | None) for f in msgspec.structs.fields(kind.Settings))
+
+
+def _wall_task(launch: Launch, kinds: Mapping[str, type[Node]]) -> WallTask | None:
+    """The `[wall]` table, or its defaults if a node cannot do without it."""
+    needed = any(field.type is WallTask for kind in kinds.values() for field in msgspec.structs.fields(kind.Settings))
+    return convert(launch.wall or {}, WallTask, "wall.") if needed or launch.wall is not None else None
+
+
+def _check_wiring(part: Part, parts: list[Part]) -> None:
+    name, node = part.name, part.kind
+    if not isinstance(node.inputs, Mapping) or not all(isinstance(p, Policy) for p in node.inputs.values()):
+        raise CritterError(f"The `inputs` of '{name}' must be a dict such as {{Observation: NEWEST}}.")
+    if not isinstance(node.outputs, tuple | list):
+        raise CritterError(f"The `outputs` of '{name}' must be a tuple such as (Command,).")
+    for kind in (*node.inputs, *node.outputs):
+        if kind not in TOPICS:
+            raise CritterError(f"'{name}' lists {kind!r}, which is not one of the messages in critter.robot.")
+    for kind in node.inputs:
+        topic = TOPICS[kind]
+        if topic.observers_only and not part.observes:
+            raise CritterError(
+                f"'{name}' may not read '{topic.name}': it can carry true state, which only an Observer may see."
+            )
+        if not part.observes and not any(kind in other.sends for other in parts if other is not part):
+            raise CritterError(f"'{name}' reads '{topic.name}', but no node sends it. Add one that does.")
+    for kind in node.outputs:
+        if kind in (Observation, Truth, Health) or (part.observes and kind is not Metrics):
+            why = "an Observer may send only metrics" if part.observes else "only the runtime does"
+            raise CritterError(f"'{name}' may not send '{TOPICS[kind].name}': {why}.")
+    if part.period is None or not limits.FASTEST_PERIOD <= part.period < math.inf:
+        raise CritterError(f"The period of '{name}' must be at least {limits.FASTEST_PERIOD} s.")
+    if Command in node.outputs and part.use in NODES and part.period > COMMAND_TIMEOUT:
+        raise CritterError(f"Set {name}.period to at most {COMMAND_TIMEOUT} s, or the motors stop between commands.")
+
+
+def _check_load(launch: Launch, parts: list[Part]) -> None:
+    if not launch.load:
+        return
+    learners = [part.name for part in parts if part.kind.learns()]
+    missing = [name for name in learners if not checkpoint_path(Path(launch.load), name).is_file()]
+    if not learners:
+        raise CritterError("No node of this launch learns, so there is nothing to load. Leave out --load.")
+    if missing == learners or (missing and launch.frozen):
+        raise CritterError(
+            f"{launch.load} has no checkpoint for '{missing[0]}'. Give --load the folder of a run of this launch file."
+        )
+
+
+def _spelt_out(launch: Launch, robot: Robot, parts: list[Part], wall: WallTask | None) -> Launch:
+    def plain(settings: Any, without: str = "") -> dict[str, Any]:
+        return {k: v for k, v in msgspec.to_builtins(settings).items() if v is not None and k != without}
+
+    nodes = {
+        part.name: {"use": part.use, "process": part.process, "period": part.period}
+        | plain(part.settings, "wall" if _shares_wall(part.kind) else "")
+        for part in parts[1:]
+    }
+    body = plain(robot.settings, "port")
+    if isinstance(body.get("room"), str):
+        body["room"] = str(Path(body["room"]).resolve())
+    return msgspec.structs.replace(
+        launch,
+        load=launch.load and str(Path(launch.load).resolve()),
+        wall=wall and plain(wall),
+        nodes=nodes,
+        **{"device" if launch.port else "sim": body},
+    )

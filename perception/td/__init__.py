@@ -1,0 +1,1 @@
+"""Traces and kernels of temporal-difference learning, which prediction and control share."""
