@@ -100,7 +100,7 @@ class WallLearnerSettings(Settings, frozen=True):
     wall: WallTask = WallTask()
     step_size: Fraction = 0.05
     """At the start, shared among the active features."""
-    gamma: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.8
+    gamma: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.9
     lam: Fraction = 0.5
     replays: Annotated[int, msgspec.Meta(ge=0, le=10_000)] = 12
     """Old transitions learnt from again, for each new one."""

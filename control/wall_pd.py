@@ -22,7 +22,7 @@ class WallPDSettings(Settings, frozen=True):
 
 
 class WallPD(Node):
-    """Follows the nearest wall by proportional-derivative control. With none in sight, it drives straight on."""
+    """Follows the nearest wall by proportional-derivative control, and drives straight if it sees none."""
 
     Settings = WallPDSettings
     inputs = {Observation: EVERY}

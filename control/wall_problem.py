@@ -29,6 +29,7 @@ _HORIZONS = np.array([0.0, 0.3, 0.7])
 _FINE = np.array([0.08, 1.5])[:, None, None]
 """The error in the gap and the heading are squashed about these sizes, so that tiles are finest near zero."""
 _TILINGS = [Tiling((k, len(_HORIZONS) + k), (4, 6), 16) for k in range(len(_HORIZONS))]
+_TILINGS.append(Tiling((2, 5), (2, 12), 16))  # a finer heading, shared over all distances, for the approach from afar
 _AT_GAP = 0.03
 """Metres of error at which the reward is half about following the wall, and half about getting to the gap."""
 

@@ -32,6 +32,8 @@ class Wander(Node):
         for observation in inbox[Observation]:
             if now >= self._until or observation.source == "reflex":
                 low, high = bounds(self.context.spec.actions)
-                self._action = (low + high + self.settings.effort * (high - low) * self._rng.uniform(-1, 1, len(low))) / 2
+                self._action = (
+                    low + high + self.settings.effort * (high - low) * self._rng.uniform(-1, 1, len(low))
+                ) / 2
                 self._until = now + self.settings.hold * self._rng.uniform(0.5, 1.5)
             yield observation.command(self._action)

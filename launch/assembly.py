@@ -33,6 +33,8 @@ def opened(robot: Robot) -> Iterator[Robot]:
     """The robot, open. It is stopped and closed however the block ends."""
     robot.open()
     try:
+        # As other processes will see it, so that every host builds the same nodes.
+        robot.spec = msgspec.convert(msgspec.to_builtins(robot.spec, enc_hook=_plain), Spec)
         yield robot
     finally:
         try:
@@ -54,9 +56,7 @@ def latch_file(robot: str) -> Path:
     return user_state_path("critter") / f"latch-{re.sub(r'[^A-Za-z0-9_]', '-', robot)}"
 
 
-def build_stage(
-    plan: Plan, parts: Sequence[Part], spec: Spec, scene: Mapping[str, Any], folder: Path | None
-) -> Stage:
+def build_stage(plan: Plan, parts: Sequence[Part], spec: Spec, scene: Mapping[str, Any], folder: Path | None) -> Stage:
     launch, slots = plan.launch, []
     for part in parts:
         privileged: dict[str, Any] = {"folder": folder, "scene": scene} if part.observes else {}
@@ -86,4 +86,9 @@ def outcome_of(stage: Stage, tick: int) -> Outcome:
         {slot.name: slot.node.summary() for slot in stage.slots if slot.name != stage.culprit},
         {slot.name: slot.timing() for slot in stage.slots},
     )
-    return msgspec.json.decode(msgspec.json.encode(outcome, enc_hook=lambda array: array.tolist()), type=Outcome)
+    return msgspec.json.decode(msgspec.json.encode(outcome, enc_hook=_plain), type=Outcome)
+
+
+def _plain(array: Any) -> Any:
+    """numpy's arrays and numbers as Python's."""
+    return array.tolist()

@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from critter.robot.errors import CritterError, suggest
-from critter.robot.settings import read_toml
+from critter.robot.node import Node
+from critter.robot.settings import Settings, read_toml
+from critter.robot.spec import Robot
 
-T = TypeVar("T")
+T = TypeVar("T", Node, Robot)
 
 ROBOTS = {"critterbot": "critter.sim.critterbot:Critterbot"}
 NODES = {
@@ -48,6 +50,9 @@ def find_class(name: str, known: Mapping[str, str], base: type[T]) -> type[T]:
         found = getattr(found, part)
     if not (isinstance(found, type) and issubclass(found, base)):
         raise CritterError(f"The {what} '{name}' must be a subclass of critter.robot.{base.__name__}.")
+    settings = found.Settings
+    if not (isinstance(settings, type) and issubclass(settings, Settings)):
+        raise CritterError(f"The `Settings` of '{name}' must be a subclass of critter.robot.Settings.")
     return found
 
 

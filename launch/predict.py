@@ -95,7 +95,9 @@ def learn(
 def _read_recording(path: Path) -> Table:
     recording = Recording(path)
     width = len(recording.spec.channels)
-    rows = np.fromiter(((o.seq, o.values) for _, o in recording.read(Observation)), [("seq", int), ("values", float, (width,))])
+    rows = np.fromiter(
+        ((o.seq, o.values) for _, o in recording.read(Observation)), [("seq", int), ("values", float, (width,))]
+    )
     if len(rows) < 2:
         raise CritterError(f"{path} holds too few observations to predict from.")
     values = np.where(np.isfinite(rows["values"]), rows["values"], np.nan)
@@ -106,8 +108,12 @@ def _read_recording(path: Path) -> Table:
 def _report(log: Path, summary: dict[str, Any], signals: np.ndarray, values: np.ndarray, errors: np.ndarray) -> Page:
     names, gammas = summary["names"], summary["gammas"]
     scales = {gamma: f"discount {gamma:g}" for gamma in gammas}
-    page = Page(f"Predictions of {log.resolve().name}", f"{len(signals):,} rows · {len(names)} columns · {summary['gaps']} gaps")
-    page.headline({f"error at {s}": f"{e:.2f}" for s, e in zip(scales.values(), summary["error"], strict=True) if e is not None})
+    page = Page(
+        f"Predictions of {log.resolve().name}", f"{len(signals):,} rows · {len(names)} columns · {summary['gaps']} gaps"
+    )
+    page.headline(
+        {f"error at {s}": f"{e:.2f}" for s, e in zip(scales.values(), summary["error"], strict=True) if e is not None}
+    )
     page.section(
         "Normalised error",
         "Squared error against the true return on the second half of the log, over that return's variance. "
@@ -125,6 +131,8 @@ def _report(log: Path, summary: dict[str, Any], signals: np.ndarray, values: np.
         page.section("Predictions", "From the best predicted column to the worst, near the end of the log.")
         with plots.style():
             rows = np.arange(len(signals))
-            figure = plots.predictions_figure(rows, "row", [names[i] for i in shown], signals[:, shown], values[..., shown], scales)
+            figure = plots.predictions_figure(
+                rows, "row", [names[i] for i in shown], signals[:, shown], values[..., shown], scales
+            )
             page.figure(figure, "Predictions over their true returns")
     return page

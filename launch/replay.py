@@ -75,7 +75,7 @@ def replay_session(run: Path, launch: str | None, changes: Mapping[str, Any], ou
 
     plan = prepare(table, changes, record=True, classes={recording.spec.name: Recorded})
     playback = dataclasses.replace(plan.parts[0], kind=Playback, settings=(recording, lambda: session.complete()))
-    session = Session(dataclasses.replace(plan, parts=[playback, *plan.parts[1:]]), "replay", "inline", out)
+    session: Session = Session(dataclasses.replace(plan, parts=[playback, *plan.parts[1:]]), "replay", "inline", out)
     session.facts = {"replay_of": str(run), "simulated": bool(recording.scene)}
     return session
 

@@ -70,7 +70,11 @@ def run(
 
     table = read_launch(launch)
     tables = table.setdefault("nodes", {})
-    by_name = nodes if isinstance(nodes, Mapping) else {named(kind).split(":")[1].split(".")[-1].lower(): kind for kind in nodes}
+    by_name = (
+        nodes
+        if isinstance(nodes, Mapping)
+        else {named(kind).split(":")[1].split(".")[-1].lower(): kind for kind in nodes}
+    )
     for name, node in by_name.items():
         if node is not None:
             tables[name] = {"use": named(node), "process": tables.get(name, {}).get("process", name)}
@@ -111,7 +115,7 @@ class Session:
         self.signal: int | None = None
         self.facts: dict[str, Any] = {}
         """For the summary."""
-        self._complete = False
+        self._began = self._complete = False
         self._outcomes: dict[str, Outcome] = {}
         self._restarts: dict[str, list[float]] = {}
 
@@ -147,6 +151,7 @@ class Session:
         with opened(self.plan.robot) as robot:
             stage = build_stage(self.plan, self.plan.parts, robot.spec, robot.scene(), self.folder)
             host = Inline(stage, self.control, last_tick(self.plan, robot.spec), self.watch)
+            self._began = True
             try:
                 host.run()
             except Exception as error:
@@ -159,7 +164,10 @@ class Session:
         watch = self.watch or (lambda _: None)
         supervisor = Supervisor(self.plan, self.folder, self.host == "lockstep", self.control, watch, self.tell)
         self._outcomes, self._restarts = supervisor.outcomes, supervisor.restarts
-        supervisor.run()
+        try:
+            supervisor.run()
+        finally:
+            self._began = supervisor.began
 
     def _summary(self, failure: Exception | None, wall_seconds: float) -> dict[str, Any]:
         launch, outcomes = self.plan.launch, self._outcomes.values()
@@ -198,14 +206,16 @@ class Session:
             with (folder / "launch.toml").open("x", encoding="utf-8") as file:
                 file.write(text)
         except OSError as error:
-            raise CritterError(f"Cannot make the run folder {folder}: {error.strerror}. Choose another --out.") from None
+            raise CritterError(
+                f"Cannot make the run folder {folder}: {error.strerror}. Choose another --out."
+            ) from None
 
     def _finish(self, folder: Path, summary: dict[str, Any]) -> None:
-        if not summary["seconds"] and not any(folder.glob("*.mcap")):
-            # It never began, so the folder can be used for the next try.
-            (folder / "launch.toml").unlink()
+        if not self._began:  # nothing was recorded, so the folder can be used for the next try
+            for path in (folder / "launch.toml", *folder.glob("recording-*.mcap")):
+                path.unlink()
             self.folder = None
-            if not any(folder.iterdir()):
+            if not any(folder.iterdir()) and folder.resolve() != Path.cwd():
                 folder.rmdir()
             return
         write_atomically(folder / "summary.json", json.dumps(summary, indent=2).encode() + b"\n")

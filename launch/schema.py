@@ -27,7 +27,7 @@ class Launch(Settings, frozen=True):
     seed: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] = 0
     frozen: bool = False
     load: str | None = None
-    checkpoint_seconds: Positive = 10.0
+    checkpoint_seconds: Positive = 5.0
     """Wall time between checkpoints."""
     patience: Positive = 10.0
     """In real time, a process that is stalled for this many seconds is killed."""

@@ -136,15 +136,21 @@ class Terminal:
         if not self._health:
             return Group(Text("Starting. The first run on a machine compiles its kernels, which takes a while."))
         top = Table.grid(padding=(0, 2))
-        top.add_row(Text(self._session.name, "bold"), ProgressBar(self._session.plan.launch.seconds, self._seconds(), width=36), self._clock())
+        top.add_row(
+            Text(self._session.name, "bold"),
+            ProgressBar(self._session.plan.launch.seconds, self._seconds(), width=36),
+            self._clock(),
+        )
         table = Table.grid(padding=(0, 2))
         for justify in ("left", "left", "right", "left"):
-            table.add_column(justify=justify)  # type: ignore[arg-type]
+            table.add_column(justify=justify)
         for sender, label, value, values in self._figures():
             table.add_row(Text(sender, "dim"), Text(label), Text(value, "bold"), Text(_sparkline(values), "cyan"))
         health = self._health.values()
         status = f"late steps: {sum(h.late for h in health)}   lost messages: {sum(h.lost for h in health)}"
-        if behind := [name for name, h in self._health.items() if h.t < self._seconds() - 5 and self._session.host == "realtime"]:
+        if behind := [
+            name for name, h in self._health.items() if h.t < self._seconds() - 5 and self._session.host == "realtime"
+        ]:
             status += f"   silent: {', '.join(behind)}"
         keys = "space: emergency stop   c: clear it   " * self._keys + "Ctrl-C: end and save"
         stop = [Text(f" STOPPED: {self._latched} ", "bold white on red")] if self._latched else []

@@ -77,7 +77,7 @@ class Plan:
         return not vital and any(part.kind.learns() for part in parts)
 
 
-def make_plan(launch: Launch, record: bool, classes: Mapping[str, type] | None = None) -> Plan:
+def make_plan(launch: Launch, record: bool, classes: Mapping[str, Any] | None = None) -> Plan:
     """Check all that can be checked before anything starts. `classes` stand in for importing those names."""
     classes = classes or {}
     robot = _make_robot(launch, classes.get(launch.robot) or find_class(launch.robot, ROBOTS, Robot))
@@ -124,14 +124,18 @@ def _placement(name: str, table: dict[str, Any]) -> Placement:
         if not re.fullmatch(r"[A-Za-z][\w-]{0,31}", word, re.ASCII):
             raise CritterError(f"'{word}' cannot name a node or process. Use up to 32 letters, digits, - and _.")
         if word == ROBOT:
-            raise CritterError(f"The robot's process is the safety gate's alone. Give '{name}' another name or process.")
+            raise CritterError(
+                f"The robot's process is the safety gate's alone. Give '{name}' another name or process."
+            )
         if word in _RESERVED:
             raise CritterError(f"'{word}' is reserved, and cannot name a node or process. Choose another name.")
     return placement
 
 
 def _shares_wall(kind: type[Node]) -> bool:
-    return any(f.name == "wall" and f.type in (WallTask, WallTask | None) for f in msgspec.structs.fields(kind.Settings))
+    return any(
+        f.name == "wall" and f.type in (WallTask, WallTask | None) for f in msgspec.structs.fields(kind.Settings)
+    )
 
 
 def _wall_task(launch: Launch, kinds: Mapping[str, type[Node]]) -> WallTask | None:

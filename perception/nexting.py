@@ -53,7 +53,7 @@ class Nexting:
         self.break_stream()
 
     def step(self, readings: np.ndarray, context: Sequence[float] | np.ndarray = (), learn: bool = True) -> np.ndarray:
-        """Returns (discounts, channels). A missing reading is NaN: the last one stands in, and nothing is learnt of it."""
+        """Returns (discounts, channels). A missing reading is NaN: the last one stands in, and is not learnt from."""
         n, seen = len(readings), ~np.isnan(readings)
         np.copyto(self._latest, readings, where=seen)
         # Signals are learnt about their first reading and in units of their range, so offsets and scales do no harm.

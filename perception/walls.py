@@ -45,7 +45,9 @@ class Surroundings:
         """The widest gap that the sensors can see."""
         self._velocities = np.zeros((3, 3))
         self._pose = np.zeros(3)
-        self._hits = np.full((3, round(len(sensors) * _MEMORY_SECONDS / max(spec.period, 0.03))), -np.inf)  # x, y, expiry
+        self._hits = np.full(
+            (3, round(len(sensors) * _MEMORY_SECONDS / max(spec.period, 0.03))), -np.inf
+        )  # x, y, expiry
         self._next = 0
         self._seq = -1
         self._update(np.empty((0, len(spec.channels))))

@@ -1,11 +1,10 @@
 """Settings structs, and reading them from TOML with errors that name the key."""
 
 import math
-import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import msgspec
 
@@ -63,6 +62,8 @@ def convert(table: Mapping[str, Any], kind: type[S], where: str) -> S:
         problem, _, path = str(error).partition(" - at `$.")
         key = path.rstrip("`")
         given = f" = {table[key]!r:.60}" if key in table else ""
-        problem = re.sub(r"Invalid enum value .*", "not one of its choices, which docs/reference.md lists", problem)
+        if problem.startswith("Invalid enum value") and key in table:
+            choices = next(get_args(field.type) for field in msgspec.structs.fields(kind) if field.name == key)
+            problem = f"choose from {', '.join(map(str, choices))}"
         name = f"{where}{key}".rstrip(".")
         raise CritterError(f"Bad setting '{name}'{given}: {problem[0].lower()}{problem[1:].rstrip('.')}.") from None

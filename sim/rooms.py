@@ -45,8 +45,8 @@ def load_room(path: Path, radius: float) -> Room:
         outlines = [_without_repeats(outline) for outline in (room.walls, *room.obstacles)]
         if sum(map(len, outlines)) > limits.ROOM_CORNERS:
             raise CritterError(f"It has more than the limit of {limits.ROOM_CORNERS} corners.")
-        numbers = [n for part in (*outlines, [room.start or (), room.lamp or ()]) for point in part for n in point]
-        if not all(abs(n) <= limits.ROOM_METRES for n in numbers):
+        numbers = np.concatenate([*map(np.ravel, outlines), room.start or (), room.lamp or ()])
+        if not (np.abs(numbers) <= limits.ROOM_METRES).all():
             raise CritterError(f"Its numbers are metres, and must be within {limits.ROOM_METRES:g} of zero.")
         for i, outline in enumerate(outlines):
             name = f"obstacle {i}" if i else "'walls'"

@@ -25,10 +25,10 @@ class ScoreSettings(Settings, frozen=True):
 
 
 class Score(Observer):
-    """Counts contacts and distance and, for a wall task, how well the nearest wall or obstacle is followed.
+    """Scores contacts, distance and wall following on true state. Every simulated launch has it.
 
-    A tick is in the band when that wall is on the wanted side and within 5 cm of the gap. Every tick of the run
-    counts, the search for the first wall included.
+    A tick is in the band when the nearest wall or obstacle is on the wanted side and within 5 cm of the gap. Every
+    tick of the run counts, the search for the first wall included.
     """
 
     Settings = ScoreSettings

@@ -98,7 +98,7 @@ def _look(
     bearings: np.ndarray,
     ir_model: np.ndarray,
 ) -> None:
-    """The senses of the room. `flaws` are each sensor's own error, from -1 to 1; `noise` is two rows of normal draws."""
+    """The senses of the room. `flaws` are each sensor's error, from -1 to 1; `noise` is two rows of normal draws."""
     white, rare = noise[0], noise[1]
     gain, shift, nearest, farthest, spread = ir_model
     ray = 1

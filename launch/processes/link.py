@@ -58,6 +58,10 @@ class Gone(Note):
     process: str
 
 
+class Closing(Note):
+    """From a worker that has left its loop, and is saving."""
+
+
 class Failed(Note):
     message: str
     traceback: str = ""
@@ -67,7 +71,7 @@ class Done(Note):
     outcome: Outcome
 
 
-AnyNote = Job | Opened | Ready | Go | End | Post | Gone | Failed | Done
+AnyNote = Job | Opened | Ready | Go | End | Post | Gone | Closing | Failed | Done
 
 
 class Link:
@@ -94,7 +98,7 @@ class Link:
         except OSError:
             return None
         self._pending += data
-        notes = []
+        notes: list[Note] = []
         while len(self._pending) >= (end := 4 + int.from_bytes(self._pending[:4])):
             if end > 4:
                 notes.append(self._decoder.decode(self._pending[4:end]))

@@ -1,5 +1,6 @@
 """Starts a plan's processes fresh, watches them, restarts a dead learner, and ends the run in order."""
 
+import math
 import os
 import select
 import signal
@@ -15,7 +16,7 @@ from typing import Any
 
 from critter.launch.assembly import Outcome
 from critter.launch.processes import janitor
-from critter.launch.processes.link import Done, End, Failed, Go, Gone, Job, Link, Note, Opened, Post, Ready
+from critter.launch.processes.link import Closing, Done, End, Failed, Go, Gone, Job, Link, Note, Opened, Post, Ready
 from critter.launch.signals import ENDINGS
 from critter.launch.wiring import SUPERVISOR, Plan
 from critter.robot.errors import CritterError
@@ -27,6 +28,9 @@ from critter.robot.runtime.hosts import ROBOT, Control
 _RESTARTS_A_MINUTE = 10
 _LEAD_SECONDS = 0.03
 _POLL_SECONDS = 0.02
+_IMPATIENCE_SECONDS = 3.0
+"""The most that a stalled process is waited for, once a run is being cut short."""
+_SAVING_SECONDS = 60.0
 _SOCKET_PATH_BYTES = 100
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")  # idle pools spin on others' cores
 
@@ -48,6 +52,7 @@ class _Child:
     link: Link
     ready: bool = False
     done: bool = False
+    closing: bool = False
     stalled: bool = False
     heard: float = field(default_factory=time.monotonic)
 
@@ -73,7 +78,7 @@ class Supervisor:
         self._go: Go | None = None
         self._bus: Bus | None = None
         self._failure: CrashError | None = None
-        self._ending_since: float | None = None
+        self._ending = False
 
     def run(self) -> None:
         short = len(tempfile.gettempdir().encode()) < _SOCKET_PATH_BYTES - 50
@@ -92,8 +97,12 @@ class Supervisor:
         if self._failure:
             raise self._failure
 
+    @property
+    def began(self) -> bool:
+        return self._go is not None
+
     def _over(self) -> bool:
-        abandoned = self._ending_since is not None and self._go is None
+        abandoned = self._ending and not self.began
         return abandoned or all(child.done for child in self._children.values())
 
     def _spawn(self, name: str) -> None:
@@ -113,7 +122,7 @@ class Supervisor:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             theirs.close()
         child = self._children[name] = _Child(name, process, Link(ours))
-        folder, restarted = self._folder and str(self._folder), self._go is not None
+        folder, restarted = str(self._folder) if self._folder else None, self.began
         child.link.send(Job(self._plan.launch, name, folder, self._bus_folder, self._lockstep, sys.path, restarted))
         if self._opened:
             child.link.send(self._opened)
@@ -140,19 +149,23 @@ class Supervisor:
     def _on_note(self, child: _Child, note: Note) -> None:
         if isinstance(note, Opened):
             self._opened = note
-            self._bus = Bus(Path(self._bus_folder), SUPERVISOR, note.spec.name, self._plan.processes, (Metrics, Health, Stop))
+            self._bus = Bus(
+                Path(self._bus_folder), SUPERVISOR, note.spec.name, self._plan.processes, (Metrics, Health, Stop)
+            )
             self._broadcast(note)
         elif isinstance(note, Ready):
             child.ready = True
             if self._go:
                 child.link.send(self._go)
-            elif self._ending_since is None and all(other.ready for other in self._children.values()):
+            elif not self._ending and all(other.ready for other in self._children.values()):
                 self._go = Go(time.monotonic() + _LEAD_SECONDS)
                 for other in self._children.values():
                     other.heard = self._go.start
                 self._broadcast(self._go)
         elif isinstance(note, End):
             self._control.stop = True
+        elif isinstance(note, Closing):
+            child.closing = True
         elif isinstance(note, Failed):
             self._end(CrashError(note.message, note.traceback))
         elif isinstance(note, Done):
@@ -172,7 +185,7 @@ class Supervisor:
         what = f"The process '{name}' {'stalled and was killed' if child.stalled else how}"
         recoverable = code == -signal.SIGKILL and self._go and self._plan.restartable(name)
         recent = [t for t in self.restarts.get(name, ()) if t > time.monotonic() - 60]
-        if recoverable and self._ending_since is not None:
+        if recoverable and self._ending:
             self._tell(f"{what}. Its last checkpoint stands.")
         elif recoverable and self._lockstep:
             self._end(CrashError(f"{what}, and lockstep cannot lose a step. Go on from its checkpoint with --load."))
@@ -186,24 +199,23 @@ class Supervisor:
         self._broadcast(Gone(name))
 
     def _kill_stalled(self, now: float) -> None:
-        """In lockstep a slow step is waited for, so there only the ending has a limit."""
-        patience = self._plan.launch.patience
-        for name in self._plan.processes:
-            child = self._children.get(name)
-            if not child or child.done or not self._go:
-                continue
-            ending = self._ending_since is not None
-            watched = ending if self._lockstep else child.ready
-            since = max(child.heard, self._ending_since or 0) if self._lockstep else child.heard
-            if watched and now - since > patience:
+        """In lockstep a slow step is waited for, unless the run is being cut short."""
+        cut_short = self._control.stop or self._failure is not None
+        patience = min(self._plan.launch.patience, _IMPATIENCE_SECONDS if cut_short else math.inf)
+        if not self._go or (self._lockstep and not cut_short):
+            return
+        for child in self._children.values():
+            watched = not child.done and (child.ready or cut_short)
+            if watched and now - child.heard > (_SAVING_SECONDS if child.closing else patience):
                 child.stalled = True
                 child.process.kill()
 
     def _end(self, failure: CrashError | None = None) -> None:
         """The robot ends first, and the others follow it."""
         self._failure = self._failure or failure
-        if self._ending_since is None:
-            self._ending_since = time.monotonic()
+        if not self._ending:
+            self._ending = True
+            os.killpg(self._janitor.pid, signal.SIGCONT)  # one that is suspended can still save
             if ROBOT in self._children:
                 self._children[ROBOT].link.send(End())
 

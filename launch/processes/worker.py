@@ -15,12 +15,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from critter.launch.assembly import build_stage, last_tick, opened, outcome_of, period_ticks
-from critter.launch.processes.link import Done, End, Failed, Go, Gone, Job, Link, Note, Opened, Post, Ready
+from critter.launch.processes.link import Closing, Done, End, Failed, Go, Gone, Job, Link, Note, Opened, Post, Ready
 from critter.launch.signals import ENDINGS
 from critter.launch.wiring import RECORDER, SUPERVISOR, Plan, make_plan
 from critter.robot.errors import CritterError
 from critter.robot.runtime.bus import Bus, Clock
 from critter.robot.runtime.hosts import ROBOT, Control, Lockstep, Peers, RealTime
+from critter.robot.runtime.slot import ticks
 from critter.robot.spec import Spec
 
 N = TypeVar("N", bound=Note)
@@ -37,7 +38,7 @@ class _AbandonedError(Exception):
 class Worker:
     def __init__(self, link: Link) -> None:
         self._link = link
-        self._control = Control(beat=self._beat)
+        self._control = Control(beat=self._beat, closing=lambda: link.send(Closing()))
         self._notes: queue.SimpleQueue[Note | None] = queue.SimpleQueue()
         self._released = threading.Event()
         self._others: list[str] = []
@@ -67,7 +68,7 @@ class Worker:
         body = self._expect(Opened)
         stage = build_stage(plan, plan.within(name), body.spec, body.scene, folder)
         peers = _peers(plan, name, body.spec)
-        kinds = {Clock, *(kind for part in plan.within(name) for kind in part.kind.inputs)}
+        kinds = {kind for part in plan.within(name) for kind in part.kind.inputs} | {Clock}
         bus = Bus(Path(job.bus), name, body.spec.name, peers.sources, kinds, job.lockstep, self._abandoned)
         cleanup.callback(bus.close)
         readers = {SUPERVISOR, *(part.process for part in plan.parts if plan.reads(part, name))}
@@ -89,8 +90,6 @@ class Worker:
         self._link.send(Done(outcome_of(stage, host.tick)))
         while not self._released.wait(0.05):  # the sockets stay open until all have read them
             host.linger()
-        if not self._control.gone.issuperset(self._others):
-            time.sleep(0.1)
 
     def _report(self, error: Exception, what: str) -> None:
         if isinstance(error, CritterError):
@@ -122,6 +121,8 @@ class Worker:
         self._control.gone.update(self._others)
 
     def _abandoned(self) -> bool:
+        """Asked while a send waits for a slow reader, which is no stall of this process."""
+        self._beat()
         return self._control.gone.issuperset(self._others)
 
     def _on_signal(self, *_: object) -> None:
@@ -144,9 +145,10 @@ def _peers(plan: Plan, name: str, spec: Spec) -> Peers:
         for process in order
         if any(plan.reads(part, process) for part in own)
     }
-    reader_periods = sorted({period_ticks(part, spec) for part in plan.parts if plan.reads(part, name)})
+    reader_periods = {period_ticks(part, spec) for part in plan.parts if plan.reads(part, name)}
+    reader_periods.add(ticks(1.0, spec.period))  # the terminal
     earlier = order[: order.index(name)] if any(part.observes for part in own) else [ROBOT]
-    return Peers(name, sources, reader_periods, [process for process in earlier if process in sources])
+    return Peers(name, sources, sorted(reader_periods), [process for process in earlier if process in sources])
 
 
 if __name__ == "__main__":

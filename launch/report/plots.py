@@ -36,9 +36,9 @@ def style() -> AbstractContextManager[None]:
 
 def _grid(rows: int, columns: int, row_height: float) -> tuple[Figure, np.ndarray]:
     """Margins are fixed, since a layout engine takes longer than the drawing."""
-    height = rows * row_height + 0.5
+    height = rows * row_height + 0.8
     figure = Figure((_WIDTH, height))
-    margins = {"left": 0.07, "right": 0.99, "top": 1 - 0.3 / height, "bottom": 0.45 / height}
+    margins = {"left": 0.07, "right": 0.99, "top": 1 - 0.6 / height, "bottom": 0.45 / height}
     axes = figure.subplots(rows, columns, squeeze=False, gridspec_kw=margins | {"hspace": 0.55, "wspace": 0.24})
     for each in axes.flat:
         each.locator_params(nbins=4)
@@ -75,7 +75,7 @@ def curves_figure(panels: Mapping[str, Mapping[str, Curve]], smooth: bool = True
     for axes, (title, curves) in zip(grid.flat, panels.items(), strict=False):
         for label, (t, values) in curves.items():
             # Means of blocks show a trend; for delays, the worst of each block is what matters.
-            size = max(len(t) // (60 if smooth else _POINTS), 1)
+            size = max(len(t) // (30 if smooth else _POINTS), 1)
             starts = np.arange(0, len(t), size)
             counts = np.diff(starts, append=len(t))
             shown = np.add.reduceat(values, starts) / counts if smooth else np.maximum.reduceat(values, starts)
@@ -90,7 +90,12 @@ def curves_figure(panels: Mapping[str, Mapping[str, Curve]], smooth: bool = True
 
 
 def predictions_figure(
-    t: np.ndarray, time_label: str, names: Sequence[str], signals: np.ndarray, values: np.ndarray, scales: Mapping[float, str]
+    t: np.ndarray,
+    time_label: str,
+    names: Sequence[str],
+    signals: np.ndarray,
+    values: np.ndarray,
+    scales: Mapping[float, str],
 ) -> Figure:
     """Late predictions over the returns that followed. `values` is (rows, scales, names); `scales` names each gamma."""
     shown = list(enumerate(scales.items()))[-3:]
@@ -107,5 +112,5 @@ def predictions_figure(
             axes.plot(t[rows], values[rows, g, s], color=BLUE, linewidth=1, label="prediction")
             axes.set_title(f"{name[:28]}, {scale}")
         grid[-1, column].set_xlabel(time_label)
-    grid[0, -1].legend(fontsize=8, ncols=3, loc="lower right", bbox_to_anchor=(1.02, -0.46), columnspacing=0.8)
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), ncols=3, loc="upper center")
     return figure

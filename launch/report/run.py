@@ -63,7 +63,11 @@ def write_run_report(run: Path, out: Path | None = None) -> Path:
     timing = summary.get("timing", {})
     facts = [recording.spec.name, f"{summary.get('seconds', digest.seconds):,.1f} robot-seconds"]
     if summary:
-        facts += ["simulated" if summary.get("simulated") else "hardware", timing.get("host"), f"seed {summary.get('seed')}"]
+        facts += [
+            "simulated" if summary.get("simulated") else "hardware",
+            timing.get("host"),
+            f"seed {summary.get('seed')}",
+        ]
         facts += ["frozen"] * bool(summary.get("frozen"))
     page = Page(str(summary.get("launch", recording.folder.resolve().name)), " · ".join(map(str, facts)))
     if not recording.finished:
@@ -127,7 +131,9 @@ def _add_predictions(page: Page, messages: list[Predictions], summary: dict[str,
 def _add_timing(page: Page, digest: _Digest, timing: dict[str, Any]) -> None:
     if not digest.health:
         return
-    restarts = [f"The process '{name}' was restarted {count} time(s)." for name, count in timing.get("restarts", {}).items()]
+    restarts = [
+        f"The process '{name}' was restarted {count} time(s)." for name, count in timing.get("restarts", {}).items()
+    ]
     page.section(
         "Loop timing and losses",
         "A step is late if it began over half the robot's period after it was due, which only happens in real time. "
@@ -137,7 +143,9 @@ def _add_timing(page: Page, digest: _Digest, timing: dict[str, Any]) -> None:
     rows = []
     for name, reports in digest.health.items():
         last = reports[-1]
-        loop = timing.get("nodes", {}).get(name) or {key: getattr(last, key) for key in ("steps", "late", "lost", "gaps")}
+        loop = timing.get("nodes", {}).get(name) or {
+            key: getattr(last, key) for key in ("steps", "late", "lost", "gaps")
+        }
         mean, worst = float(np.mean([r.mean_ms for r in reports])), max(r.delay_ms for r in reports)
         rows.append((name, loop["steps"], mean, worst, loop["late"], loop["lost"], loop["gaps"]))
     page.table(["Node", "Steps", "Mean step (ms)", "Worst delay (ms)", "Late", "Lost", "Gaps"], rows)

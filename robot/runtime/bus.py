@@ -52,6 +52,7 @@ class Bus:
         self._out = self._context.socket(zmq.XPUB)
         self._out.xpub_nodrop = lossless
         self._out.sndtimeo = _WAIT_MS
+        self._out.linger = 4 * _WAIT_MS
         self._out.bind(f"ipc://{folder / name}")
         self._in = self._context.socket(zmq.SUB)
         self._in.rcvtimeo = _WAIT_MS
@@ -87,7 +88,7 @@ class Bus:
                     if self._give_up():
                         return
             for left, array in enumerate(arrays, 1 - len(arrays)):
-                self._out.send(array, _MORE if left else 0, copy=False)
+                self._out.send(array.data, _MORE if left else 0, copy=False)
 
     def receive(self, wait: bool = False) -> list[Envelope[Any]] | None:
         """The next batch, or None if there is none: at once, or after a brief wait."""

@@ -31,6 +31,8 @@ class Control:
     """Messages from the operator."""
     beat: Callable[[], None] = lambda: None
     """Called often while the loop is alive."""
+    closing: Callable[[], None] = lambda: None
+    """Called when the loop is over, and saving may take a while."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,7 @@ class Inline:
             self._emit(self.stage.step(self.tick - 1))
 
     def _close(self) -> Exception | None:
+        self.control.closing()
         sent, error = self.stage.close(self.tick, self.now())
         self._emit(sent)
         return error

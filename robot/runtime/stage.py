@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from critter.robot.messages import Message
+from critter.robot.messages import Health, Message
 from critter.robot.node import Envelope, Observer
 from critter.robot.runtime.slot import Slot
 
@@ -29,7 +29,7 @@ class Stage:
     def deliver(self, envelopes: Iterable[Envelope[Any]]) -> None:
         for envelope in envelopes:
             for slot in self._readers.get(type(envelope.message), ()):
-                if slot.name != envelope.sender:
+                if slot.name != envelope.sender or type(envelope.message) is Health:
                     slot.put(envelope)
 
     def step(self, tick: int, now: float | None = None) -> list[Envelope[Any]]:
@@ -73,7 +73,7 @@ class Stage:
 
         def save(slot: Slot) -> None:
             if slot.checkpointer:  # a node that crashed may be half updated, so its last checkpoint stands
-                slot.checkpointer.close(save=slot.name != self.culprit)
+                slot.checkpointer.close(final=slot.name != self.culprit)
 
         for action in (close, save):
             for slot in self.slots:

@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
 from critter.robot.errors import CritterError, check_version
 from critter.robot.node import Node
-from critter.robot.storage.files import replacing
+from critter.robot.storage.files import write_atomically
 
 VERSION = 1
+_BYTES_A_SECOND = 2e6
+"""Large checkpoints are spaced out to this mean rate, to spare a robot's memory card."""
 
 
 def checkpoint_path(run: Path, node: str) -> Path:
@@ -55,12 +57,13 @@ class Checkpointer:
             return
         if self._writing:
             self._writing.result()
-        self._writing = self._writer.submit(self._write, self._node.save())
-        self._due = clock + self._seconds
+        arrays = self._node.save()
+        self._writing = self._writer.submit(self._write, arrays)
+        self._due = clock + max(self._seconds, sum(np.asarray(a).nbytes for a in arrays.values()) / _BYTES_A_SECOND)
 
-    def close(self, save: bool) -> None:
+    def close(self, final: bool) -> None:
         self._writer.shutdown()
-        if save:
+        if final:
             self._write(self._node.save())
 
     def _write(self, arrays: dict[str, np.ndarray]) -> None:
@@ -71,8 +74,7 @@ class Checkpointer:
                 "kept. Lower its step size."
             )
         try:
-            with replacing(self._path) as partial:
-                save_file(arrays, partial, {"critter": json.dumps(_header(self._node))})
+            write_atomically(self._path, save(arrays, {"critter": json.dumps(_header(self._node))}))
         except (OSError, SafetensorError) as error:
             raise CritterError(f"Cannot write the checkpoint {self._path}: {error}.") from None
 

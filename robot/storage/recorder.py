@@ -26,7 +26,10 @@ class RecorderSettings(Settings, frozen=True):
 
 
 class Recorder(Observer):
-    """Hands each step's messages to the operating system, so that a kill loses no more than one period."""
+    """Writes the run to MCAP. Every launch has it.
+
+    It hands each step's messages to the operating system, so that a kill loses no more than one period.
+    """
 
     Settings = RecorderSettings
     inputs = {kind: EVERY for kind, topic in TOPICS.items() if topic.recorded}

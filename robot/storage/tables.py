@@ -2,6 +2,7 @@
 
 import io
 import re
+import warnings
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,9 @@ from critter.robot.errors import CritterError
 from critter.robot.storage.cells import is_missing, numbers, times
 from critter.robot.storage.layout import Layout, find_layout
 
-_CLOCK_NAME = re.compile(r"(^|[^a-z])(t|(local|date|unix|wall)?time(stamp)?|stamp|date|elapsed|epoch|secs?|seconds|ms|millis)([^a-z]|$)")
+_CLOCK_NAME = re.compile(
+    r"(^|[^a-z])(t|(local|date|unix|wall)?time(stamp)?|stamp|date|elapsed|epoch|secs?|seconds|ms|millis)([^a-z]|$)"
+)
 _COUNTER_NAME = re.compile(r"|#|n|no\.?|id|idx|index|seq|step|row|frame|sample|tick|unnamed.*")
 _TOTAL = re.compile(r"\s*(grand )?(totals?|sum|average|mean|min|max|count|median|std\w*)\b", re.IGNORECASE)
 _GAP = 5
@@ -94,17 +97,20 @@ def _read_cells(text: str, layout: Layout) -> pd.DataFrame:
     if layout.separator:
         body = re.sub(rf"(?m){re.escape(layout.separator)}+$", "", body) if layout.padded else body
     try:
-        cells = pd.read_csv(
-            io.StringIO(body),
-            sep=layout.separator or r"\s+",
-            names=range(width + 1),  # one more, to catch rows that are too long
-            index_col=False,
-            skipinitialspace=layout.separator != "\t",
-            keep_default_na=False,
-            na_values=[""],
-            dtype=object if layout.commas else None,
-            low_memory=False,
-        )
+        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+            cells = pd.read_csv(
+                io.StringIO(body),
+                sep=layout.separator or r"\s+",
+                names=range(width + 1),  # one more, to catch rows that are too long
+                index_col=False,
+                skipinitialspace=layout.separator != "\t",
+                keep_default_na=False,
+                na_values=[""],
+                dtype=object if layout.commas else None,
+                low_memory=False,
+            )
+    except pd.errors.ParserWarning:
+        raise CritterError(f"Its first row of data has more than {width} cells.") from None
     except ValueError as error:
         line = re.search(r"in line (\d+)", str(error))
         if not line:
@@ -122,7 +128,7 @@ def _read_cells(text: str, layout: Layout) -> pd.DataFrame:
 
 def _data_rows(cells: pd.DataFrame, columns: dict[int, np.ndarray]) -> np.ndarray:
     """All but empty rows, repeated headers, remarks, and totals at the foot. A row of NaN is data."""
-    kept = np.isfinite(list(columns.values())).any(0)
+    kept = np.logical_or.reduce([np.isfinite(column) for column in columns.values()])
     for row in np.flatnonzero(~kept & cells.notna().any(axis=1).to_numpy()):
         words = [cell for cell in cells.iloc[row].dropna().astype(str) if not is_missing(cell)]
         kept[row] = all(is_missing(str(cells.iloc[row, i])) for i in columns) and (

@@ -1,0 +1,28 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from critter.launch import run
+
+
+@pytest.fixture(autouse=True)
+def own_folders(tmp_path, monkeypatch):
+    """Each test works in its own folder, and its child processes can import `parts`."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
+
+
+@pytest.fixture(scope="session")
+def recorded(tmp_path_factory):
+    """The folder of a finished run of `wall-follow`. Do not change it."""
+    return run("wall-follow", seconds=20, seed=4, out=tmp_path_factory.mktemp("recorded") / "run").folder
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CRITTER_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"Skips are not allowed here: {report.longrepr}"
+    return report

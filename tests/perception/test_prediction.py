@@ -1,0 +1,69 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from critter.launch import run
+from critter.perception import TileCoder, Tiling
+from critter.perception.nexting import Nexting
+from critter.perception.returns import ReturnChecker, discounted_returns, horizon
+from critter.robot import Channel
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_each_grid_has_one_tile_of_its_own_for_any_input(seed):
+    rng = np.random.default_rng(seed)
+    tilings = [Tiling(tuple(rng.permutation(4)[: rng.integers(4)]), int(rng.integers(1, 9)), 3) for _ in range(5)]
+    coder = TileCoder([-1] * 4, [1, 1, 1, -1], tilings)
+    inputs = rng.normal(size=(2000, 4))
+    inputs[:, :3][rng.random((2000, 3)) < 0.05] = rng.choice([np.nan, np.inf, -1e300])
+    active = coder(inputs)
+    assert active.shape == (2000, 15)
+    assert active.min() >= 0 and active.max() < coder.n_features
+    assert (active.max(0)[:-1] < active.min(0)[1:]).all()
+    assert coder(inputs[5]).tolist() == active[5].tolist()
+
+
+def test_nearer_inputs_share_more_tiles():
+    coder = TileCoder([0], [1], [Tiling((0,), 4, 8)])
+    assert [(coder([0.5]) == coder([0.5 + step / 32])).sum() for step in range(10)] == [8, 7, 6, 5, 4, 3, 2, 1, 0, 0]
+
+
+def test_returns_follow_their_definition():
+    signals = np.random.default_rng(0).normal(size=(300, 2))
+    expected = [0.2 * 0.8 ** np.arange(150) @ signals[t + 1 : t + 151] for t in range(100)]
+    np.testing.assert_allclose(discounted_returns(signals, 0.8)[:100], expected, atol=1e-9)
+
+
+def test_the_online_check_agrees_with_hindsight_in_bounded_memory():
+    rng, gammas = np.random.default_rng(0), (0, 0.95)
+    signals = np.column_stack([np.sin(np.arange(20_000) / 40) + 100, np.full(20_000, 3.3)])
+    returns = np.stack([discounted_returns(signals, gamma) for gamma in gammas], 1)
+    values = returns + rng.normal(0, 0.3, returns.shape)
+    checker = ReturnChecker(gammas, 2, memory=1e9)
+    tracemalloc.start()
+    for row in zip(signals, values, strict=True):
+        checker.add(*row)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50_000
+    np.testing.assert_allclose(checker.errors()[:, 0], 0.09 / returns[: -horizon(0.95), :, 0].var(0), rtol=0.05)
+    assert np.isnan(checker.errors()[:, 1]).all()
+
+
+def test_scale_and_offset_make_no_difference():
+    wave = np.sin(np.arange(3000) / 9)
+    plain, raw = Nexting([Channel("a", "", -1, 1)]), Nexting([Channel("a", "", 14_600, 14_800)])
+    values = np.array([plain.step(np.array([x])) for x in wave])
+    scaled = np.array([raw.step(np.array([14_700 + 100 * x])) for x in wave])
+    np.testing.assert_allclose((scaled - 14_700) / 100, values, atol=1e-4)
+    returns = discounted_returns(wave[:, None], 0.95)
+    assert np.mean((values[2000:2800, 2] - returns[2000:2800]) ** 2) < 0.02 * np.nanvar(returns)
+
+
+def test_the_rover_learns_thousands_of_predictions_that_come_true():
+    predictor = run("wall-follow-pd", seconds=400, seed=21).summary["nodes"]["predictor"]
+    assert predictor["predictions"] >= 2000
+    assert list(predictor["error"]) == ["0.1 s", "0.5 s", "2 s", "8 s"]
+    assert predictor["error"]["2 s"] < 0.5
+    assert predictor["error_by_channel"]["light_0"]["2 s"] < 0.3
