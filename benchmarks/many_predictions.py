@@ -20,7 +20,6 @@ if __name__ == "__main__":
     steps = np.diff([health.steps for health in reports], prepend=0)
     busy = steps @ [health.mean_ms for health in reports] / 1e3 / reports[-1].t
     print(f"{predictor['predictions']:,} predictions from {predictor['features']:,} features")
-    print(
-        f"Learnt from {predictor['steps']:,} of {summary['nodes']['robot']['observations']:,} observations; {loop['lost']} lost"
-    )
+    observations = summary["nodes"]["robot"]["observations"]
+    print(f"Learnt from {predictor['steps']:,} of {observations:,} observations; {loop['lost']} lost")
     print(f"{busy * 10:.1f} ms of each 10 ms, features and checking included")

@@ -18,7 +18,7 @@ from critter.robot.storage.tables import read_table
 
 FEATURES, ACTIVE, SIGNALS = 6065, 457, 540
 GAMMAS, LAM, ALPHA = (0, 0.8, 0.95, 0.9875), 0.9, 0.1 / 457
-ROUNDS = 5
+ROUNDS = 7
 
 Step = Callable[[np.ndarray, np.ndarray], np.ndarray]
 

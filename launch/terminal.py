@@ -63,7 +63,8 @@ class Terminal:
                 painter.join(2)
 
     def _watch(self, envelopes: list[Envelope[Any]]) -> None:
-        for _, sender, _, message in envelopes:
+        for envelope in envelopes:
+            sender, message = envelope.sender, envelope.message
             if type(message) is Metrics:
                 with self._lock:
                     for name, value in message.values.items():

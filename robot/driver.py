@@ -41,10 +41,10 @@ class Driver(Node):
         self._announced_latch: str | None = None
 
     def step(self, now: float, inbox: Inbox) -> Iterator[Message]:
-        for _, sender, _, stop in inbox.envelopes(Stop):
-            if not stop.clear:
-                self._gate.latch(stop.reason)
-            elif sender == OPERATOR:
+        for stop in inbox.envelopes(Stop):
+            if not stop.message.clear:
+                self._gate.latch(stop.message.reason)
+            elif stop.sender == OPERATOR:
                 self._gate.clear()
         for command in inbox[Command]:
             self._gate.offer(command, now)

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
+import msgspec
 import numpy as np
 
 from critter.robot.errors import CritterError
@@ -25,7 +26,7 @@ class Policy(Enum):
 NEWEST, EVERY = Policy.NEWEST, Policy.EVERY
 
 
-class Envelope(NamedTuple, Generic[M]):
+class Envelope(msgspec.Struct, Generic[M], array_like=True, frozen=True, gc=False):
     """A message on its way. `number` counts what its sender has put on that topic."""
 
     tick: int

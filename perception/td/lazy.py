@@ -21,7 +21,7 @@ H, P, AGE = range(3)
 A, B, V = range(3)
 """Rows of a discount's `sums`. V is w.x for the features that are on."""
 
-_SMALLEST_P = 1 / 256
+_SMALLEST_P = 1 / 16
 _LONGEST_AGE = 128
 _NEGLIGIBLE_TRACE = 1e-6
 _FAST = {"reassoc", "contract"}  # lets loops vectorise, and keeps the meaning of NaN
@@ -31,7 +31,7 @@ _FAST = {"reassoc", "contract"}  # lets loops vectorise, and keeps the meaning o
 def fold(u: np.ndarray, b: np.ndarray, on: np.ndarray, sums: np.ndarray, clock: np.ndarray) -> None:
     """For one discount: make `u` the true weights, and work out V afresh, which removes drift."""
     full, decayed = sums[A].astype(np.float32), sums[B].astype(np.float32)
-    total = np.zeros(u.shape[1], np.float32)
+    total = np.zeros(u.shape[1])
     for i in range(len(u)):
         if on[i]:
             row, share = u[i], np.float32(b[i])
@@ -53,7 +53,7 @@ def fold(u: np.ndarray, b: np.ndarray, on: np.ndarray, sums: np.ndarray, clock: 
 @njit(cache=True, fastmath=_FAST, nogil=True)
 def _swap(u: np.ndarray, rising: np.ndarray, falling: np.ndarray, shift: np.ndarray) -> np.ndarray:
     """Returns the rising rows' sum less the falling rows', and shifts each, in one pass over memory."""
-    change = np.zeros(u.shape[1], np.float32)
+    change = np.zeros(u.shape[1])
     pairs = min(len(rising), len(falling))
     for k in range(pairs):  # a tile that rises has a neighbour that falls, and two rows at once keep memory busier
         up, down = u[rising[k]], u[falling[k]]

@@ -13,6 +13,7 @@ from critter.robot.runtime.codec import Codec, MalformedError
 _WAIT_MS = 50
 _JOINED = b"~"  # subscriptions travel in sorted order, so this one proves that the others have arrived
 _MORE, _NOW = int(zmq.SNDMORE), int(zmq.NOBLOCK)  # arithmetic on pyzmq's enums is slow
+_send: Any = zmq.backend.Socket.send  # without the Python wrapper
 
 
 class Clock(Message, frozen=True):
@@ -39,11 +40,10 @@ class Bus:
         give_up: Callable[[], bool] = lambda: False,
     ) -> None:
         names = {kind: topic.name for kind, topic in TOPICS.items()} | {Clock: "clock"}
-        self._codecs = {kind: Codec(f"{robot}/{topic}", kind) for kind, topic in names.items()}
+        self._codecs = {kind: Codec(f"{robot}/{topic}", kind, self._next_frame) for kind, topic in names.items()}
         self._by_prefix = {codec.prefix: codec for codec in self._codecs.values()}
         self._give_up = give_up
         self._joined: set[str] = set()
-        self.malformed = 0
 
         self._context = zmq.Context()
         self._context.linger = 0
@@ -75,37 +75,39 @@ class Bus:
 
     def send(self, envelopes: Sequence[Envelope[Any]]) -> None:
         """Publish, in one batch for each topic."""
+        if len(envelopes) == 1:
+            return self._send_batch(envelopes)
         batches: dict[type[Message], list[Envelope[Any]]] = {}
         for envelope in envelopes:
             batches.setdefault(type(envelope.message), []).append(envelope)
-        for kind, batch in batches.items():
-            first, arrays = self._codecs[kind].encode(batch)
-            while True:
-                try:
-                    self._out.send(first, _MORE if arrays else 0)
-                    break
-                except zmq.Again:
-                    if self._give_up():
-                        return
-            for left, array in enumerate(arrays, 1 - len(arrays)):
-                self._out.send(array.data, _MORE if left else 0, copy=False)
+        for batch in batches.values():
+            self._send_batch(batch)
 
     def receive(self, wait: bool = False) -> list[Envelope[Any]] | None:
         """The next batch, or None if there is none: at once, or after a brief wait."""
         try:
-            frame = self._in.recv(0 if wait else _NOW, copy=False)
+            first = self._in.recv(0 if wait else _NOW)
         except zmq.Again:
             return None
-        first = frame.bytes
-        extra = []
-        while frame.more:
-            frame = self._in.recv(copy=False)
-            extra.append(frame)
         try:
-            return self._by_prefix[first[: first.find(0) + 1]].decode(first, extra)
+            return self._by_prefix[first[: first.find(0) + 1]].decode(first)
         except (KeyError, MalformedError):
-            self.malformed += 1
-            return []
+            return []  # its reader counts it as lost, by the gap in the numbers
 
     def close(self) -> None:
         self._context.destroy()
+
+    def _send_batch(self, batch: Sequence[Envelope[Any]]) -> None:
+        first, arrays = self._codecs[type(batch[0].message)].encode(batch)
+        while True:
+            try:
+                _send(self._out, first, _MORE if arrays else 0)
+                break
+            except zmq.Again:
+                if self._give_up():
+                    return
+        while arrays:
+            _send(self._out, arrays.pop(0).data, _MORE if arrays else 0, False)
+
+    def _next_frame(self) -> zmq.Frame | bytes:
+        return self._in.recv(copy=False) if self._in.get(zmq.RCVMORE) else b""

@@ -135,10 +135,10 @@ class _Networked(Inline):
             self._ended.update(gone)  # only after a quiet spell, so that its last words are heard
             return False
         if batch and type(batch[0].message) is Clock:
-            tick, process, _, clock = batch[-1]
-            self._clocks[process] = tick
-            if clock.ended:
-                self._ended.add(process)
+            clock = batch[-1]
+            self._clocks[clock.sender] = clock.tick
+            if clock.message.ended:
+                self._ended.add(clock.sender)
         else:
             self.stage.deliver(batch)
         return True

@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import Any
 
 from critter.robot.errors import CritterError
@@ -94,7 +95,7 @@ class Slot:
                 line.expected = envelope.number + 1
             mail += taken
         if len(lines) > 1 and len(mail) > 1:
-            mail.sort(key=lambda envelope: envelope[:2])
+            mail.sort(key=attrgetter("tick", "sender"))
         return mail
 
     def _seal(self, messages: Iterable[Message] | None, tick: int) -> list[Envelope[Any]]:

@@ -94,7 +94,7 @@ class _File:
 
     def add(self, kind: type[Message], envelopes: list[Envelope[Any]]) -> None:
         encode = self._schemas[kind].encode
-        for tick, sender, number, message in envelopes:
+        for tick, sender, number, message in map(msgspec.structs.astuple, envelopes):
             stamp = max(0, round(getattr(message, "t", tick * self._spec.period) * 1e9))
             channel = self._channels.get((kind, sender)) or self._add_channel(kind, sender)
             self._writer.add_message(channel, stamp, encode(message), stamp, number & 0xFFFFFFFF)

@@ -21,16 +21,17 @@ def test_any_array_survives_the_codec(seed):
     rng = np.random.default_rng(seed)
     dtype = np.dtype(rng.choice(list("?bBhiqefd")))
     array = rng.normal(0, 50, rng.integers(0, 70, rng.integers(0, 4))).astype(dtype).T
-    codec = Codec("r/weights", Weights)
-    (got,) = codec.decode(*codec.encode([weights(np.asarray(array))]))
-    assert got[:3] == (3, "learner", 0)
+    codec = Codec("r/weights", Weights, bytes)
+    first, arrays = codec.encode([weights(np.asarray(array))])
+    (got,) = Codec("r/weights", Weights, lambda: arrays.pop(0).data).decode(first)
+    assert (got.tick, got.sender, got.number) == (3, "learner", 0)
     assert got.message.array.dtype == dtype
     assert not got.message.array.flags.writeable
     np.testing.assert_array_equal(got.message.array, array, strict=True)
 
 
 def test_mangled_frames_give_a_message_or_one_kind_of_error():
-    codec, rng, refused = Codec("r/weights", Weights), np.random.default_rng(0), 0
+    codec, rng, refused = Codec("r/weights", Weights, bytes), np.random.default_rng(0), 0
     good = np.frombuffer(codec.encode([weights(np.arange(6.0).reshape(2, 3))])[0], np.uint8)
     for _ in range(5000):
         bad = good.copy()
@@ -44,7 +45,7 @@ def test_mangled_frames_give_a_message_or_one_kind_of_error():
 
 def test_arrays_of_objects_are_not_sent():
     with pytest.raises(TypeError, match="arrays of numbers"):
-        Codec("r/weights", Weights).encode([weights(np.array([print]))])
+        Codec("r/weights", Weights, bytes).encode([weights(np.array([print]))])
 
 
 @pytest.fixture
