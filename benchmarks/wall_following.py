@@ -31,7 +31,7 @@ def trial(seed: int) -> dict[str, list[dict[str, Any]]]:
 
 
 if __name__ == "__main__":
-    first, count = (*map(int, sys.argv[1:]), *(11, 5)[len(sys.argv) - 1 :])
+    first, count = (*map(int, sys.argv[1:]), *(41, 5)[len(sys.argv) - 1 :])
     seeds = range(first, first + count)
     print(f"{ROOMS} rooms a seed, {SECONDS} s each from a random start. Mean (worst room).")
     print("seed  launch          in band          m/s along wall  contacts")

@@ -49,9 +49,9 @@ class WallActorSettings(Settings, frozen=True):
     wall: WallTask = WallTask()
     epsilon: Fraction = 0.15
     """The share of random moves at the start."""
-    excursions: Fraction = 0.03
+    excursions: Fraction = 0.012
     """The chance, on each step at the start, of leaving the wall on purpose, to practise finding it again."""
-    exploration_steps: Positive = 2500.0
+    exploration_steps: Positive = 3500.0
     """Steps of learning over which both fall by a factor of e."""
 
 

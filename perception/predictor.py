@@ -120,7 +120,7 @@ class Predictor(Node):
 
     def _one_of_each_kind(self) -> list[str]:
         kinds = {c.kind or c.name: c.name for c in reversed(self._channels) if c.kind not in ("bump", "accel")}
-        return [name for name in self._names if name in kinds.values()][:5]
+        return [name for name in self._names if name in kinds.values() or not kinds][:5]
 
     def _scale_names(self) -> list[str]:
         return [f"{self.context.period / (1 - gamma):.3g} s" for gamma in self.settings.gammas]

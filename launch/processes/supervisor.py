@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -138,8 +139,11 @@ class Supervisor:
                 self._on_death(child)
             for note in notes or ():
                 self._on_note(child, note)
-        while self._bus and (batch := self._bus.receive()) is not None:
-            self._watch(batch)
+        try:
+            while self._bus and (batch := self._bus.receive()) is not None:
+                self._watch(batch)
+        except CritterError as error:
+            self._end(CrashError(str(error)))
         while self._control.posts and ROBOT in self._children:
             self._children[ROBOT].link.send(Post(self._control.posts.popleft()))
         if self._control.stop:
@@ -176,6 +180,8 @@ class Supervisor:
     def _on_death(self, child: _Child) -> None:
         del self._children[child.name]
         child.link.socket.close()
+        with suppress(subprocess.TimeoutExpired):
+            child.process.wait(1)
         child.process.kill()  # in case it has only closed its line
         code = child.process.wait()
         if child.done:

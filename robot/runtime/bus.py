@@ -8,7 +8,7 @@ import zmq
 
 from critter.robot.messages import TOPICS, Message
 from critter.robot.node import Envelope
-from critter.robot.runtime.codec import Codec, MalformedError
+from critter.robot.runtime.codec import Codec
 
 _WAIT_MS = 50
 _JOINED = b"~"  # subscriptions travel in sorted order, so this one proves that the others have arrived
@@ -89,10 +89,8 @@ class Bus:
             first = self._in.recv(0 if wait else _NOW)
         except zmq.Again:
             return None
-        try:
-            return self._by_prefix[first[: first.find(0) + 1]].decode(first)
-        except (KeyError, MalformedError):
-            return []  # its reader counts it as lost, by the gap in the numbers
+        codec = self._by_prefix.get(first[: first.find(0) + 1])
+        return codec.decode(first) if codec else []
 
     def close(self) -> None:
         self._context.destroy()

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from critter.robot.errors import CritterError
 from critter.robot.messages import Message
 from critter.robot.node import Envelope
 
@@ -14,10 +15,6 @@ INLINE_BYTES = 1 << 16
 
 _DTYPES = {np.dtype(code).str: np.dtype(code) for code in "?bBhHiIqQefd"}
 _FLOAT32 = np.dtype("<f4")
-
-
-class MalformedError(ValueError):
-    """Frames that are not a batch of the expected messages."""
 
 
 class Codec:
@@ -43,7 +40,7 @@ class Codec:
         try:
             return self._decode(first[len(self.prefix) :])
         except (ValueError, LookupError, OverflowError, RecursionError) as error:
-            raise MalformedError(str(error)) from None
+            raise CritterError(f"A message on '{self.prefix[:-1].decode()}' is malformed: {error}.") from None
 
     def _pack(self, value: Any) -> Any:
         if isinstance(value, np.ndarray):

@@ -4,9 +4,11 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from critter.robot.errors import CritterError
 from critter.robot.messages import Stop
 from critter.robot.node import Envelope
 from critter.robot.runtime.bus import Bus, Clock
@@ -109,8 +111,9 @@ class _Networked(Inline):
     def linger(self) -> None:
         """After the end: announce it again for one that was stalled, and drop mail so that no sender waits."""
         self._flush(Clock(ended=True), self.tick)
-        while self.bus.receive() is not None:
-            pass
+        with suppress(CritterError):
+            while self.bus.receive() is not None:
+                pass
 
     def _close(self) -> Exception | None:
         error = super()._close()

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from parts import wait_for
 
-from critter.robot import Metrics, Observation, Weights
+from critter.robot import CritterError, Metrics, Observation, Weights
 from critter.robot.node import Envelope
 from critter.robot.runtime.bus import Bus
-from critter.robot.runtime.codec import Codec, MalformedError
+from critter.robot.runtime.codec import Codec
 
 
 def weights(array, number=0):
@@ -37,7 +37,7 @@ def test_mangled_frames_give_a_message_or_one_kind_of_error():
         bad = good.copy()
         bad[rng.integers(len(bad), size=2)] = rng.integers(256, size=2)
         refused += 1
-        with suppress(MalformedError):
+        with suppress(CritterError):
             assert all(isinstance(e.message, Weights) for e in codec.decode(bad[: rng.integers(60, 99)].tobytes()))
             refused -= 1
     assert 1000 < refused < 5000
