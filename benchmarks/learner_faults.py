@@ -22,7 +22,7 @@ if __name__ == "__main__":
         command = [*CRITTER, "run", "wall-follow", "--seconds", "60", "--seed", "11", "--out", str(out)]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as launcher:
             assert launcher.stdout
-            launcher.stdout.readline()  # the first line of progress comes at 1 s
+            next(line for line in launcher.stdout if b" of 60 s" in line)  # the first line of progress comes at 1 s
             began = time.monotonic() - 1
             learner = next(
                 child for child in psutil.Process(launcher.pid).children() if child.cmdline()[-1] == "learner"

@@ -1,3 +1,16 @@
-from critter.launch.cli import main
+"""The entry point of the `critter` command."""
 
-main()
+import sys
+
+
+def main() -> None:
+    # uv installs no bytecode, and many containers forbid writing it. Compiling every import afresh, in each of a run's
+    # processes, would treble the time to start. So bytecode is cached regardless, as numba's kernels are.
+    sys.dont_write_bytecode = False
+    from critter.launch import cli
+
+    cli.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,5 +1,6 @@
 """`critter predict`: the prediction learner over a recording or a table."""
 
+import itertools
 import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -79,15 +80,12 @@ def learn(
     values[:] = np.nan_to_num(low)  # a constant column predicts itself, and is no feature
     if len(varying):
         nexting = Nexting([Channel(f"column_{i}", "", low[i], high[i]) for i in varying], gammas=gammas)
-        for start in range(0, len(signals), _PROGRESS_ROWS):
+        cuts = np.union1d(np.flatnonzero(gaps), [*range(0, len(signals), _PROGRESS_ROWS), len(signals)]).tolist()
+        for start, end in itertools.pairwise(cuts):
             progress(start, len(signals))
-            block = slice(start, start + _PROGRESS_ROWS)
-            rows = []
-            for readings, gap in zip(signals[block, varying], gaps[block], strict=True):
-                if gap:
-                    nexting.break_stream()
-                rows.append(nexting.step(readings))
-            values[block, :, varying] = rows
+            if gaps[start]:
+                nexting.break_stream()
+            values[start:end, :, varying] = nexting.step(signals[start:end, varying])
     progress(len(signals), len(signals))
     return values
 

@@ -135,7 +135,7 @@ class Terminal:
 
     def _table(self) -> Group:
         if not self._health:
-            return Group(Text("Starting. The first run on a machine compiles its kernels, which takes a while."))
+            return Group(Text("The first run on a machine compiles its kernels, which takes a while."))
         top = Table.grid(padding=(0, 2))
         top.add_row(
             Text(self._session.name, "bold"),

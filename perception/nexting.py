@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numba import njit
 
 from critter.perception.td.bank import GAMMAS, TDBank
 from critter.perception.tiles import TileCoder, Tiling
@@ -42,38 +43,39 @@ class Nexting:
         self._gammas = np.array(gammas, float)[:, None]
         self._share = 0.85 * (1 - self._gammas) ** 0.4
         self._centre, self._latest, self._recent = np.full((3, len(channels)), np.nan)
-        self._before = np.zeros(len(channels))
+        self._before = np.zeros((1, 1, len(channels)))
         bits = max(0, math.ceil(predictions / len(gammas)) - len(channels))
         alpha = step_size / self.coder.n_active
         self.bank = TDBank(self.coder.n_features, len(channels) + bits, gammas, lam, alpha=alpha)
         self._bits = np.resize(np.random.default_rng(0).permutation(self.coder.n_features), bits)
-        self._cumulants = np.zeros(self.bank.shape[::2])
-        self.n_predictions = self._cumulants.size
-        self.step(np.full(len(channels), np.nan), np.zeros(len(context)), learn=False)  # compiles the kernels
+        self.n_predictions = len(gammas) * (len(channels) + bits)
+        self.step(np.full((1, len(channels)), np.nan), np.zeros((1, len(context))), learn=False)  # compiles the kernels
         self.break_stream()
 
-    def step(self, readings: np.ndarray, context: Sequence[float] | np.ndarray = (), learn: bool = True) -> np.ndarray:
-        """Returns (discounts, channels). A missing reading is NaN: the last one stands in, and is not learnt from."""
-        n, seen = len(readings), ~np.isnan(readings)
-        np.copyto(self._latest, readings, where=seen)
+    def step(self, readings: np.ndarray, context: np.ndarray | None = None, learn: bool = True) -> np.ndarray:
+        """Takes a row of readings, and of context, for each of some steps. Returns (rows, discounts, channels).
+
+        A missing reading is NaN: the last one stands in, and is not learnt from.
+        """
+        readings, n = np.array(readings, float, order="C"), len(self._span)
+        inputs = _follow(readings, self._centre, self._latest, self._recent)
+        active = self.coder(inputs if context is None else np.hstack([inputs, context]))
         # Signals are learnt about their first reading and in units of their range, so offsets and scales do no harm.
-        for first in (self._centre, self._recent):
-            np.copyto(first, readings, where=np.isnan(first))
-        self._recent += (1 - _MEMORY) * (self._latest - self._recent)
-        unseen = np.isnan(self._latest)
-        now = np.where(unseen, 0, (self._latest - self._centre) / self._span)
-        active = self.coder(np.concatenate([self._latest, self._recent, context]))
+        scaled = (inputs[:, None, :n] - self._centre) / self._span
+        unseen = np.isnan(scaled)
+        scaled[unseen] = 0
+        before, self._before = np.concatenate([self._before, scaled[:-1]]), scaled[-1:]
 
         # The discounted sum of these is the return, less the fixed share of the reading that it starts from.
-        cumulants = (1 - self._gammas + self._share * self._gammas) * now - self._share * self._before
-        self._cumulants[:, :n] = np.where(seen, cumulants, np.nan)
-        self._before = now
+        cumulants = np.empty((len(readings), *self.bank.shape[::2]))
+        cumulants[..., :n] = (1 - self._gammas + self._share * self._gammas) * scaled - self._share * before
+        np.copyto(cumulants[..., :n], np.nan, where=np.isnan(readings)[:, None])
         if len(self._bits):
-            on = np.zeros(self.coder.n_features, bool)
-            on[active] = True
-            self._cumulants[:, n:] = on[self._bits]
-        values = self.bank.step(active, self._cumulants, learn=learn)[:, :n] + self._share * now
-        return np.where(unseen, self._middle, values * self._span + self._centre)
+            on = np.zeros((len(readings), self.coder.n_features), bool)
+            on[np.arange(len(readings))[:, None], active] = True
+            cumulants[..., n:] = on[:, None, self._bits]
+        learnt = np.array([self.bank.step(*step, learn=learn)[:, :n] for step in zip(active, cumulants, strict=True)])
+        return np.where(unseen, self._middle, (learnt + self._share * scaled) * self._span + self._centre)
 
     def break_stream(self) -> None:
         """The next step does not follow on from the last."""
@@ -86,6 +88,22 @@ class Nexting:
     def load(self, arrays: dict[str, np.ndarray]) -> None:
         self.bank.weights = arrays["weights"]
         self._centre = np.where(arrays["seen"], arrays["centre"], np.nan)
+
+
+@njit(cache=True)
+def _follow(readings: np.ndarray, first: np.ndarray, latest: np.ndarray, recent: np.ndarray) -> np.ndarray:
+    """Keep each channel's first reading, its latest and its recent mean. Returns the last two side by side, by row."""
+    n = len(latest)
+    inputs = np.empty((len(readings), 2 * n))
+    for t in range(len(readings)):
+        for i in range(n):
+            if not np.isnan(readings[t, i]):
+                latest[i] = readings[t, i]
+            if np.isnan(first[i]):
+                first[i] = latest[i]
+            recent[i] = latest[i] if np.isnan(recent[i]) else _MEMORY * recent[i] + (1 - _MEMORY) * latest[i]
+            inputs[t, i], inputs[t, n + i] = latest[i], recent[i]
+    return inputs
 
 
 def _tilings(channels: Sequence[Channel], n_context: int) -> list[Tiling]:

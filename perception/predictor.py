@@ -106,7 +106,7 @@ class Predictor(Node):
     def _predict(self, observation: Observation) -> Predictions:
         readings = observation.values[self._columns].astype(float)
         readings[np.isinf(readings)] = np.nan
-        values = self._nexting.step(readings, observation.action, learn=not self.context.frozen)
+        values = self._nexting.step(readings[None], observation.action[None], learn=not self.context.frozen)[0]
         self._steps += not self.context.frozen
         self._checker.add(readings, values)
         return Predictions(

@@ -38,6 +38,7 @@ class ReturnChecker:
 
     def __init__(self, gammas: Sequence[float], n_signals: int, memory: float) -> None:
         self._scales = [_Scale(gamma, n_signals, memory) for gamma in gammas]
+        discounted_returns(np.zeros((1, 1)), 0.0)  # compiles the kernel
 
     def add(self, signals: np.ndarray, values: np.ndarray) -> None:
         for scale, row in zip(self._scales, values, strict=True):
@@ -58,7 +59,7 @@ class _Scale:
     """One discount. Rows wait in a buffer, and are scored a block at a time."""
 
     def __init__(self, gamma: float, n_signals: int, memory: float) -> None:
-        self._gamma, self._memory, self._horizon = gamma, memory, horizon(gamma)
+        self._gamma, self._memory, self._horizon = float(gamma), memory, horizon(gamma)
         self._rows = np.empty((2, self._horizon + max(50, self._horizon // 4), n_signals))
         self.filled = 0
         self._count, self._mean, self._spread, self._weight, self._error = np.zeros((5, n_signals))

@@ -89,6 +89,7 @@ class Supervisor:
         self._janitor = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[workers_alive], process_group=0)
         os.close(workers_alive)
         try:
+            self._tell(f"Starting the processes: {', '.join(self._plan.processes)}.")
             for name in self._plan.processes:
                 self._spawn(name)
             while not self._over():
@@ -117,7 +118,7 @@ class Supervisor:
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno(), self._alive],
                 process_group=self._janitor.pid,
-                env=_ONE_THREAD | dict(os.environ),
+                env=_ONE_THREAD | dict(os.environ, PYTHONDONTWRITEBYTECODE="1" * sys.dont_write_bytecode),
             )
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)

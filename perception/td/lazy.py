@@ -88,9 +88,12 @@ def step(
 ) -> bool:
     """Write w.x to `values`, then learn from the transition. False, with nothing done, if an index is out of range."""
     now_on = np.zeros(len(on), np.bool_)
+    present, count = np.empty(len(active), np.int64), 0  # without repeats
     for i in active:
         if not 0 <= i < len(on):
             return False
+        present[count] = i
+        count += not now_on[i]
         now_on[i] = True
     rising, falling = np.empty(len(on), np.int64), np.empty(len(on), np.int64)
     risen = fallen = 0
@@ -102,7 +105,7 @@ def step(
             else:
                 falling[fallen] = i
                 fallen += 1
-    rising, falling = rising[:risen], falling[:fallen]
+    present, rising, falling = present[:count], rising[:risen], falling[:fallen]
     shift = np.empty(u.shape[2], np.float32)
 
     for g, gamma in enumerate(gammas):
@@ -121,9 +124,8 @@ def step(
             shift[s] = total[A, s] - jump * total[B, s] if d > 0 else 0.0
         change = _swap(u[g], rising, falling, shift)
         overlap = toggled = 0.0  # z.x, and the toggled rows' share of B
-        for i in range(len(on)):
-            if now_on[i]:
-                overlap += on[i] * h + trace[i] * p
+        for i in present:
+            overlap += on[i] * h + trace[i] * p
         for i in rising:
             toggled += trace[i]
             trace[i] -= jump

@@ -75,6 +75,7 @@ def _try(lines: list[str], separator: str) -> tuple[tuple[bool, float], Layout] 
     typical = [i for i in range(width) if sum(_is_number(row[i]) - _is_word(row[i]) for row in late) > 0]
     if not typical:
         return None
+    typical = typical[:: 1 + len(typical) // 50]  # enough to tell a header from data
 
     def share(row: list[str], test: Callable[[str], bool]) -> float:
         return sum(i < len(row) and test(row[i]) for i in typical) / len(typical)

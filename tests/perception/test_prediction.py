@@ -51,11 +51,11 @@ def test_the_online_check_agrees_with_hindsight_in_bounded_memory():
     assert np.isnan(checker.errors()[:, 1]).all()
 
 
-def test_scale_and_offset_make_no_difference():
+def test_scale_offset_and_batching_make_no_difference():
     wave = np.sin(np.arange(3000) / 9)
     plain, raw = Nexting([Channel("a", "", -1, 1)]), Nexting([Channel("a", "", 14_600, 14_800)])
-    values = np.array([plain.step(np.array([x])) for x in wave])
-    scaled = np.array([raw.step(np.array([14_700 + 100 * x])) for x in wave])
+    values = plain.step(wave[:, None])
+    scaled = np.concatenate([raw.step([[14_700 + 100 * x]]) for x in wave])
     np.testing.assert_allclose((scaled - 14_700) / 100, values, atol=1e-4)
     returns = discounted_returns(wave[:, None], 0.95)
     assert np.mean((values[2000:2800, 2] - returns[2000:2800]) ** 2) < 0.02 * np.nanvar(returns)
