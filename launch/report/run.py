@@ -56,7 +56,7 @@ class _Digest:
                 self.stops.append(message.reason)
 
 
-def write_run_report(run: Path, out: Path | None = None) -> Path:
+def write_run_report(run: Path) -> Path:
     recording = Recording(run)
     digest = _Digest(recording)
     summary = _read_summary(recording.folder)
@@ -86,7 +86,7 @@ def write_run_report(run: Path, out: Path | None = None) -> Path:
         for sender, messages in digest.predictions.items():
             _add_predictions(page, list(messages), summary.get("nodes", {}).get(sender, {}))
         _add_timing(page, digest, timing)
-    out = out or recording.folder / "report.html"
+    out = recording.folder / "report.html"
     page.write(out)
     return out
 

@@ -47,7 +47,7 @@ class Peers:
     reader_periods: Sequence[int]
     """In ticks, of the nodes elsewhere that read it."""
     outlives: Sequence[str]
-    """The processes that must end first. None for the robot's, which decides the end."""
+    """The processes that must end first: none for the robot's, which decides the end."""
 
 
 class Inline:

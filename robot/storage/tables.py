@@ -60,14 +60,7 @@ def _parse(text: str, decimal: str | None) -> Table:
     kept = _data_rows(cells, columns)
     cells, columns = cells[kept], {i: column[kept] for i, column in columns.items()}
     names = _unique([name or f"column_{i + 1}" for i, name in enumerate(layout.names)])
-
-    clocks = {}
-    for i, name in enumerate(layout.names):
-        is_clock = _CLOCK_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-        if is_clock or (_COUNTER_NAME.fullmatch(name.lower()) and (name or i == 0)):
-            clock = columns[i] if i in columns else times(cells[i])
-            if clock is not None and _runs_forward(clock, names[i], regular=not is_clock or name == "T"):
-                clocks[i] = clock
+    clocks = _clocks(layout, cells, columns)
     sensors = [i for i in columns if i not in clocks]
     if not sensors or len(cells) < 2:
         raise CritterError("It needs at least two rows, and a column of numbers besides the time.")
@@ -81,10 +74,10 @@ def _parse(text: str, decimal: str | None) -> Table:
     if missing := int(np.isnan(values).sum()):
         notes.append(f"Readings that are missing or not numbers: {missing:,}.")
     finest = max(clocks.values(), key=lambda clock: len(np.unique(clock)), default=np.arange(len(values)))
-    return Table([names[i] for i in sensors], values, find_gaps(finest), notes=tuple(notes))
+    return Table([names[i] for i in sensors], values, _gaps(finest), notes=tuple(notes))
 
 
-def find_gaps(clock: np.ndarray) -> np.ndarray:
+def _gaps(clock: np.ndarray) -> np.ndarray:
     """Rows before which a clock jumps ahead or goes back."""
     steps = np.diff(clock, prepend=clock[0])
     usual = np.median(steps[steps > 0]) if (steps > 0).any() else np.inf
@@ -142,14 +135,29 @@ def _data_rows(cells: pd.DataFrame, columns: dict[int, np.ndarray]) -> np.ndarra
     return kept
 
 
-def _runs_forward(clock: np.ndarray, name: str, regular: bool) -> bool:
+def _clocks(layout: Layout, cells: pd.DataFrame, columns: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
+    """The columns that are times or row numbers, by both their names and their values."""
+    clocks = {}
+    for i, name in enumerate(layout.names):
+        is_clock = _CLOCK_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+        if is_clock or (_COUNTER_NAME.fullmatch(name.lower()) and (name or i == 0)):
+            clock = columns[i] if i in columns else times(cells[i])
+            if clock is None:
+                continue
+            regular = not is_clock or name == "T"
+            if _runs_forward(clock, regular):
+                clocks[i] = clock
+            elif not regular and (i == 0 or _CLOCK_NAME.fullmatch(name.lower())) and _runs_forward(-clock, regular):
+                raise CritterError(f"Its column '{name}' runs backwards. Sort the rows oldest first.")
+    return clocks
+
+
+def _runs_forward(clock: np.ndarray, regular: bool) -> bool:
     """Whether a column is a clock. `regular` asks for even steps too, where its name leaves doubt."""
     steps = np.diff(clock[np.isfinite(clock)])
     moves = steps[steps != 0]
     if not len(moves) or (regular and np.mean(np.abs(steps / np.median(moves) - 1) < 0.2) < 0.9):
         return False
-    if not regular and len(moves) > 4 and (moves < 0).all():
-        raise CritterError(f"Its column '{name}' runs backwards. Sort the rows oldest first.")
     return bool((moves < 0).sum() <= max(0.02 * len(moves), len(moves) > 20))
 
 

@@ -113,6 +113,10 @@ def test_a_sensor_with_a_clocks_name_is_still_a_sensor():
     assert read(table(header=["t", "T", "CycleTime", "state"])).names == ["T", "CycleTime"]
 
 
+def test_a_countdown_is_a_sensor_too():
+    assert read("a,time_left\n" + "".join(f"{i % 3},{20 - i}\n" for i in range(20))).names == ["a", "time_left"]
+
+
 def test_a_critterbot_log_opens_with_placeholders():
     got = read(
         "LocalTime Bat0 a[0]\n1000 -1.0 -1.0\n" + "".join(f"{1010 + 10 * i} 167.0 {i % 3}.0\n" for i in range(9))
