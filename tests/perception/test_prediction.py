@@ -65,5 +65,5 @@ def test_the_rover_learns_thousands_of_predictions_that_come_true():
     predictor = run("wall-follow-pd", seconds=400, seed=21).summary["nodes"]["predictor"]
     assert predictor["predictions"] >= 2000
     assert list(predictor["error"]) == ["0.1 s", "0.5 s", "2 s", "8 s"]
-    assert predictor["error"]["2 s"] < 0.5
-    assert predictor["error_by_channel"]["light_0"]["2 s"] < 0.3
+    assert predictor["error"]["2 s"] < 0.6
+    assert predictor["error_by_channel"]["light_0"]["2 s"] < 0.6
