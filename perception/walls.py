@@ -140,7 +140,7 @@ def _remember(
     return slot
 
 
-@njit(cache=True, fastmath={"reassoc", "contract"})
+@njit(cache=True)
 def _probe(
     hits: np.ndarray, now: float, pose: np.ndarray, poses: np.ndarray, radius: float, reach: float
 ) -> np.ndarray:

@@ -24,10 +24,9 @@ A, B, V = range(3)
 _SMALLEST_P = 1 / 16
 _LONGEST_AGE = 128
 _NEGLIGIBLE_TRACE = 1e-6
-_FAST = {"reassoc", "contract"}  # lets loops vectorise, and keeps the meaning of NaN
 
 
-@njit(cache=True, fastmath=_FAST, nogil=True)
+@njit(cache=True, nogil=True)
 def fold(u: np.ndarray, b: np.ndarray, on: np.ndarray, sums: np.ndarray, clock: np.ndarray) -> None:
     """For one discount: make `u` the true weights, and work out V afresh, which removes drift."""
     full, decayed = sums[A].astype(np.float32), sums[B].astype(np.float32)
@@ -50,7 +49,7 @@ def fold(u: np.ndarray, b: np.ndarray, on: np.ndarray, sums: np.ndarray, clock: 
     clock[H], clock[P], clock[AGE] = 0.0, 1.0, 0.0
 
 
-@njit(cache=True, fastmath=_FAST, nogil=True)
+@njit(cache=True, nogil=True)
 def _swap(u: np.ndarray, rising: np.ndarray, falling: np.ndarray, shift: np.ndarray) -> np.ndarray:
     """Returns the rising rows' sum less the falling rows', and shifts each, in one pass over memory."""
     change = np.zeros(u.shape[1])

@@ -208,12 +208,13 @@ def test_a_stalled_and_then_dead_learner_costs_no_control_and_restarts_from_its_
 
 
 def test_killing_everything_loses_only_the_last_moments():
-    with started(write_launch()):
+    with started(write_launch()) as launcher:
         wait_for(lambda: moving() and any(Recording("out").read(Health)))
         seen = len(observations())
-        for process in [worker("recorder"), *survivors()]:
-            with suppress(Exception):
-                process.kill()
+        launcher.send_signal(signal.SIGSTOP)
+        for name in ("recorder", "actor", "robot"):
+            worker(name).kill()
+        launcher.kill()
     assert [o.seq for o in observations()][:seen] == list(range(seen))
     for command in (["report", "out"], ["export", "out", "run.csv"], ["replay", "out", "--launch", "nexting"]):
         assert critter(*command).returncode == 0
