@@ -15,13 +15,12 @@ class ActionValues(TracedWeights):
         super().__init__(n_features)
         self.alpha, self.gamma, self.lam = alpha, gamma, lam
 
-    def learn(self, active: np.ndarray, reward: float, next_values: np.ndarray, next_policy: np.ndarray) -> float:
-        """Learn from one transition, and return its TD error. At the end of an episode `next_policy` is all zero."""
+    def learn(self, active: np.ndarray, reward: float, next_values: np.ndarray, next_policy: np.ndarray) -> None:
+        """Learn from one transition. At the end of an episode `next_policy` is all zero."""
         error = float(reward + self.gamma * (next_values @ next_policy) - self.value(active))
         self.update(active, self.alpha * error, self.gamma * self.lam)
         if not next_policy.any():
             self.clear_trace()
-        return error
 
 
 def epsilon_greedy(values: np.ndarray, epsilon: float) -> np.ndarray:

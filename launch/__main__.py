@@ -5,7 +5,7 @@ import sys
 
 def main() -> None:
     # uv installs no bytecode, and many containers forbid writing it. Compiling every import afresh, in each of a run's
-    # processes, would treble the time to start. So bytecode is cached regardless, as numba's kernels are.
+    # processes, adds seconds to the start. So bytecode is cached regardless, as numba's kernels are.
     sys.dont_write_bytecode = False
     from critter.launch import cli
 

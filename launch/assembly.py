@@ -13,7 +13,6 @@ from platformdirs import user_state_path
 from critter.launch.wiring import Part, Plan
 from critter.robot.driver import Driver
 from critter.robot.node import Context, Node
-from critter.robot.runtime.hosts import ROBOT
 from critter.robot.runtime.slot import Slot, ticks
 from critter.robot.runtime.stage import Stage
 from critter.robot.spec import Robot, Spec
@@ -63,7 +62,7 @@ def build_stage(plan: Plan, parts: Sequence[Part], spec: Spec, scene: Mapping[st
         period = period_ticks(part, spec) * spec.period
         context = Context(part.name, spec, period, launch.seed, launch.frozen, **privileged)
         node: Node
-        if part.name == ROBOT and part.kind is Driver:
+        if part.kind is Driver:
             node = Driver(plan.robot, context, latch_file(spec.name) if launch.port else None)
         else:
             node = part.kind(part.settings, context)

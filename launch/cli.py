@@ -54,9 +54,10 @@ def run(
     clear_stop: Annotated[bool, Option("--clear-stop", help="Clear a stop that an earlier run latched.")] = False,
 ) -> None:
     """Run a launch file, and leave a run folder with a report."""
-    from critter.launch.runner import Host, Session, new_folder, prepare
+    from critter.launch.runner import Host, Session, prepare
     from critter.launch.schema import read_launch
     from critter.robot.messages import Stop
+    from critter.robot.storage.files import new_folder
 
     options = {"robot": robot, "port": port, "seconds": seconds, "seed": seed, "load": load, "frozen": frozen or None}
     plan = prepare(read_launch(launch), options | _assignments(changes), record=True)
@@ -80,7 +81,7 @@ def predict(
     from rich.progress import MofNCompleteColumn, Progress
 
     from critter.launch.predict import predict
-    from critter.launch.runner import new_folder
+    from critter.robot.storage.files import new_folder
 
     try:
         discounts = [float(gamma) for gamma in gammas.split(",")]
@@ -117,7 +118,7 @@ def replay(
 ) -> None:
     """Feed a recording to nodes again, into a new run folder."""
     from critter.launch.replay import replay_session
-    from critter.launch.runner import new_folder
+    from critter.robot.storage.files import new_folder
 
     options = {"load": load, "frozen": frozen or None} | _assignments(changes)
     _show(replay_session(run, launch, options, out or new_folder("replay")))
@@ -188,7 +189,8 @@ def main() -> None:
         from critter.robot.errors import CritterError
 
         if hasattr(error, "format_message"):  # one of the parser's usage errors
-            command = " ".join(["critter", *(word for word in sys.argv[1:2] if word in _COMMANDS)])
+            known = typer.main.get_group(app).commands
+            command = " ".join(["critter", *(word for word in sys.argv[1:2] if word in known)])
             message, status = f"{error.format_message()}\nSee `{command} --help`.", 2
         elif isinstance(error, CritterError):
             print(getattr(error, "traceback", ""), end="", file=sys.stderr)
@@ -199,6 +201,3 @@ def main() -> None:
             raise
         print(f"Error: {message}", file=sys.stderr)
     sys.exit(status or 0)
-
-
-_COMMANDS = ("run", "predict", "replay", "report", "export", "list")

@@ -1,7 +1,6 @@
 """`critter predict`: the prediction learner over a recording or a table."""
 
 import itertools
-import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from critter.robot import limits
 from critter.robot.errors import CritterError, suggest
 from critter.robot.messages import Observation
 from critter.robot.spec import Channel
-from critter.robot.storage.files import check_unused, replacing, write_atomically
+from critter.robot.storage.files import check_unused, replacing, write_summary
 from critter.robot.storage.recording import Recording
 from critter.robot.storage.tables import Table, read_table
 
@@ -63,7 +62,7 @@ def predict(
     }
     with replacing(out / "predictions.npz") as partial, partial.open("wb") as file:
         np.savez(file, version=VERSION, names=np.array(names), gammas=np.array(gammas, float), values=values)
-    write_atomically(out / "summary.json", json.dumps(summary, indent=2).encode() + b"\n")
+    write_summary(out, summary)
     _report(log, summary, signals, values, errors).write(out / "report.html")
     return summary
 

@@ -1,12 +1,9 @@
 """Running a launch file from start to summary, on any host."""
 
-import json
-import secrets
 import signal
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -22,7 +19,7 @@ from critter.robot.errors import CritterError, suggest
 from critter.robot.node import Envelope, Node
 from critter.robot.runtime.hosts import ROBOT, Control, Inline
 from critter.robot.spec import Robot
-from critter.robot.storage.files import check_unused, write_atomically
+from critter.robot.storage.files import check_unused, write_summary
 
 SUMMARY_VERSION = 1
 Host = Literal["inline", "lockstep", "realtime"]
@@ -96,10 +93,6 @@ def prepare(
     look_for_modules_in(Path.cwd())
     launch = apply_changes(table, {key: value for key, value in changes.items() if value is not None})
     return make_plan(launch, record, classes)
-
-
-def new_folder(name: str) -> Path:
-    return Path("runs", f"{name}-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}")
 
 
 class Session:
@@ -218,7 +211,7 @@ class Session:
             if not any(folder.iterdir()) and folder.resolve() != Path.cwd():
                 folder.rmdir()
             return
-        write_atomically(folder / "summary.json", json.dumps(summary, indent=2).encode() + b"\n")
+        write_summary(folder, summary)
         from critter.launch.report.run import write_run_report  # matplotlib is slow to import
 
         self.tell("Drawing the report.")

@@ -45,12 +45,12 @@ def numbers(cells: pd.DataFrame, layout: Layout, decimal: str | None) -> dict[in
 
 def times(column: pd.Series) -> np.ndarray | None:
     """Seconds, from dates or times of day. Day first or month first, whichever runs more evenly."""
+    text = column.astype(str).str.strip()
+    if text.str.fullmatch(r"\d+:\d\d:\d\d(?:[.,]\d+)?").all():
+        return pd.to_timedelta(text.str.replace(",", "."), errors="coerce").dt.total_seconds().to_numpy()
     readings = []
     for day_first in (False, True):
         with warnings.catch_warnings(action="ignore"):
-            text = column.astype(str).str.strip()
-            if text.str.fullmatch(r"\d+:\d\d:\d\d([.,]\d+)?").all():
-                return pd.to_timedelta(text.str.replace(",", "."), errors="coerce").dt.total_seconds().to_numpy()
             parsed = pd.to_datetime(text, errors="coerce", dayfirst=day_first, utc=True)
         if parsed.notna().mean() > 0.5:
             readings.append((parsed - parsed.min()).dt.total_seconds().to_numpy())

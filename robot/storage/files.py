@@ -1,8 +1,11 @@
 """Writing files so that a kill or a power cut leaves the old one or the new one, never half."""
 
+import json
 import os
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 
 from critter.robot.errors import CritterError
@@ -25,6 +28,15 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_atomically(path: Path, data: bytes) -> None:
     with replacing(path) as partial:
         partial.write_bytes(data)
+
+
+def write_summary(folder: Path, summary: object) -> None:
+    write_atomically(folder / "summary.json", json.dumps(summary, indent=2).encode() + b"\n")
+
+
+def new_folder(name: str) -> Path:
+    """Where results go when the user names no folder."""
+    return Path("runs", f"{name}-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}")
 
 
 def check_unused(folder: Path) -> None:

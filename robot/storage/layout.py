@@ -18,7 +18,7 @@ _RUN = 5
 """This many rows of numbers together are the data, and not details above it."""
 
 _NUMBER = re.compile(
-    r"[-+\u2212]?(\d{1,3}([,.'\s]\d{3})+|\d*)([.,]\d*)?(?<=[\d.])(e[-+]?\d+)?(?P<unit>\s*[%°]\w?|\s+[a-zµ/]{1,5})?|true|false",
+    r"[-+\u2212]?(\d{1,3}([,.'\s]\d{3})+|\d*)([.,]\d*)?(?<=[\d.])(e[-+]?\d+)?(\s*[%°]\w?|\s+[a-zµ/]{1,5})?|true|false",
     re.IGNORECASE,
 )
 MISSING = re.compile(r"|[-+]?(nan|inf|infinity)|n/?a|null|none|[-?.\u2013\u2014]+|#[\w/]+[!?]?", re.IGNORECASE)

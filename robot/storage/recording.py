@@ -61,7 +61,7 @@ class Recording:
     def _messages(
         self, chunk: records.Chunk, schemas: dict[str, Schema], wanted: dict[int, tuple[str, Schema]]
     ) -> Iterator[tuple[str, Any]]:
-        """Walks a chunk itself, which is three times as fast as having the library build each record."""
+        """Walks a chunk itself, so that no record is built for a message that is not wanted."""
         if chunk.uncompressed_size > limits.RECORD_BYTES:
             raise ValueError("a chunk is too large")
         stream, size = get_chunk_data_stream(chunk, validate_crc=True)
