@@ -38,11 +38,7 @@ def predict(
     if not 0 < len(set(gammas)) == len(gammas) or not all(0 <= gamma <= limits.LARGEST_GAMMA for gamma in gammas):
         raise CritterError(f"Discounts must all differ, and be from 0 to {limits.LARGEST_GAMMA}.")
     table = _read_recording(log) if log.is_dir() or log.suffix.lower() == ".mcap" else read_table(log, decimal)
-    by_name = {name.casefold(): i for i, name in enumerate(table.names)}
-    for name in columns:
-        if name.casefold() not in by_name:
-            raise CritterError(f"{log} has no column of numbers named '{name}'. {suggest(name, table.names)}")
-    chosen = list(dict.fromkeys(by_name[name.casefold()] for name in columns)) or list(range(len(table.names)))
+    chosen = list(dict.fromkeys(_column(log, table.names, name) for name in columns) or range(len(table.names)))
     names, signals = [table.names[i] for i in chosen], table.values[:, chosen]
     if (size := signals.size * len(gammas) * 4) > limits.WEIGHT_BYTES:
         raise CritterError(f"Its predictions would take {size / 2**30:.0f} GB. Split {log}, or choose some --columns.")
@@ -87,6 +83,16 @@ def learn(
             values[start:end, :, varying] = nexting.step(signals[start:end, varying])
     progress(len(signals), len(signals))
     return values
+
+
+def _column(log: Path, names: list[str], wanted: str) -> int:
+    """By its exact name, or else in any letter case if only one column matches."""
+    if wanted in names:
+        return names.index(wanted)
+    alike = [i for i, name in enumerate(names) if name.casefold() == wanted.casefold()]
+    if len(alike) != 1:
+        raise CritterError(f"{log} has no column of numbers named '{wanted}'. {suggest(wanted, names)}")
+    return alike[0]
 
 
 def _read_recording(path: Path) -> Table:

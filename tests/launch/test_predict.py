@@ -77,3 +77,8 @@ def test_column_names_stay_text_and_short_logs_work():
     figure = base64.b64decode(re.search(r"base64,([^\"]+)", page)[1]).decode()
     assert "&lt;script&gt;" in page and "&lt;script&gt;" in figure
     assert "<script" not in page + figure and "<b>.csv" not in page
+
+
+def test_columns_that_differ_only_in_letter_case_are_told_apart(clean):
+    clean[:50].set_axis(["v", "V", "Lamp"], axis=1).to_csv("log.csv", index=False)
+    assert predict(Path("log.csv"), Path("out"), columns=["v", "LAMP"])["names"] == ["v", "Lamp"]
