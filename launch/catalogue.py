@@ -14,12 +14,19 @@ from critter.robot.spec import Robot
 
 T = TypeVar("T", Node, Robot)
 
-ROBOTS = {"critterbot": "critter.sim.critterbot:Critterbot"}
+ROBOTS = {"critterbot": "critter.sim.critterbot:Critterbot", "so101": "critter.sim.table.so101:So101"}
 NODES = {
     "back-away": "critter.control.reflex:BackAway",
+    "calibrator": "critter.control.pushing.calibrator:Calibrator",
+    "follower": "critter.control.pushing.follower:Follower",
+    "lookout": "critter.perception.table.lookout:Lookout",
+    "planner": "critter.control.pushing.planner:Planner",
+    "player": "critter.control.pushing.player:Player",
     "predictor": "critter.perception.predictor:Predictor",
     "recorder": "critter.robot.storage.recorder:Recorder",
     "score": "critter.sim.scoring:Score",
+    "table-score": "critter.sim.table.scoring:TableScore",
+    "video-learner": "critter.perception.video.learner:VideoLearner",
     "wall-actor": "critter.control.wall_learning:WallActor",
     "wall-learner": "critter.control.wall_learning:WallLearner",
     "wall-pd": "critter.control.wall_pd:WallPD",

@@ -12,11 +12,23 @@ import msgspec
 from critter.launch.catalogue import NODES, ROBOTS, find_class
 from critter.launch.schema import Launch, Placement
 from critter.robot import limits
-from critter.robot.driver import Driver
+from critter.robot.driver import OPERATOR, Driver
 from critter.robot.errors import CritterError
-from critter.robot.messages import COMMAND_TIMEOUT, TOPICS, Command, Health, Message, Metrics, Observation, Truth
+from critter.robot.messages import (
+    COMMAND_TIMEOUT,
+    TOPICS,
+    Command,
+    Glance,
+    Health,
+    Layout,
+    Message,
+    Metrics,
+    Observation,
+    Picture,
+    Truth,
+)
 from critter.robot.node import Node, Observer, Policy
-from critter.robot.runtime.hosts import OPERATOR, ROBOT
+from critter.robot.runtime.hosts import ROBOT
 from critter.robot.settings import WallTask, convert
 from critter.robot.spec import Robot
 from critter.robot.storage.checkpoints import checkpoint_path
@@ -85,7 +97,7 @@ def make_plan(launch: Launch, record: bool, classes: Mapping[str, Any] | None = 
     for name, wanted in (("score", not launch.port), (RECORDER, record)):
         given = tables.pop(name, {})
         if wanted:
-            tables[name] = {"use": name, "process": RECORDER} | given
+            tables[name] = {"use": robot.scorer if name == "score" else name, "process": RECORDER} | given
     if len(tables) > limits.NODES:
         raise CritterError(f"A launch file can have at most {limits.NODES} nodes.")
 
@@ -162,7 +174,7 @@ def _check_wiring(part: Part, parts: list[Part]) -> None:
         if not part.observes and not any(kind in other.sends for other in parts if other is not part):
             raise CritterError(f"'{name}' reads '{topic.name}', but no node sends it. Add one that does.")
     for kind in node.outputs:
-        if kind in (Observation, Truth, Health) or (part.observes and kind is not Metrics):
+        if kind in (Observation, Truth, Health, Picture, Glance, Layout) or (part.observes and kind is not Metrics):
             why = "an Observer may send only metrics" if part.observes else "only the runtime does"
             raise CritterError(f"'{name}' may not send '{TOPICS[kind].name}': {why}.")
     if part.period is None or not limits.FASTEST_PERIOD <= part.period < math.inf:

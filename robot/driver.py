@@ -1,7 +1,7 @@
 """The edge that runs a robot behind its safety gate."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +9,27 @@ import numpy as np
 
 from critter.robot.errors import CritterError
 from critter.robot.gate import Decision, Gate
-from critter.robot.messages import Command, Message, Observation, Stop, Truth
+from critter.robot.messages import (
+    Command,
+    End,
+    Glance,
+    Goal,
+    Layout,
+    Look,
+    Message,
+    Observation,
+    Picture,
+    Rig,
+    Status,
+    Stop,
+    Truth,
+)
 from critter.robot.node import EVERY, Context, Inbox, Node
-from critter.robot.runtime.hosts import OPERATOR
 from critter.robot.spec import Robot
 from critter.robot.storage.files import write_atomically
+
+OPERATOR = "operator"
+GLANCE_SHRINK = 4
 
 
 class Driver(Node):
@@ -22,9 +38,11 @@ class Driver(Node):
     `latch_file`, given on hardware, carries a latched stop through a restart.
     """
 
-    inputs = {Command: EVERY, Stop: EVERY}
-    outputs = (Observation, Truth, Stop)
+    inputs = {Command: EVERY, Stop: EVERY, End: EVERY, Look: EVERY, Rig: EVERY, Status: EVERY}
+    outputs = (Observation, Truth, Stop, Picture, Glance, Layout, Goal)
     backlog = float("inf")  # an emergency stop is never too old, and the gate refuses old commands itself
+    finished = False
+    """A node has asked for the end of the run."""
 
     def __init__(self, robot: Robot, context: Context, latch_file: Path | None = None) -> None:
         super().__init__(None, context)
@@ -39,6 +57,11 @@ class Driver(Node):
             self._gate.latch(latch_file.read_text())
         self._stored_latch = self._gate.latched
         self._announced_latch: str | None = None
+        self._encode = None
+        if context.spec.camera:
+            from critter.robot.pictures import encode  # a robot with no camera need not load OpenCV
+
+            self._encode = encode
 
     def step(self, now: float, inbox: Inbox) -> Iterator[Message]:
         for stop in inbox.envelopes(Stop):
@@ -48,18 +71,20 @@ class Driver(Node):
                 self._gate.clear()
         for command in inbox[Command]:
             self._gate.offer(command, now)
-        decision = self._gate.decide(now)
-        if decision.action is None:
-            self._robot.stop()
-        else:
-            self._robot.write(decision.action)
-        return self._observe(now, decision)
+        if self._gate.guard:
+            for rig in inbox[Rig]:
+                self._gate.guard.calibrate(rig)
+        yield from self._observe(now, self._apply(self._gate.decide(now)))
+        if self._encode:
+            yield from self._answer(now, inbox, self._encode)
+        if inbox[End]:
+            self.finished = True
 
     def close(self, now: float) -> Iterator[Message]:
         """Stop, and publish one last observation that says so."""
-        self._robot.stop()
+        decision = self._apply(self._gate.end(now))
         self._finish_storing_latch()
-        yield from self._observe(now, Decision(None, "stopped"))
+        yield from self._observe(now, decision)
         self._finish_storing_latch()
 
     def summary(self) -> dict[str, Any]:
@@ -69,7 +94,28 @@ class Driver(Node):
             "clipped": gate.clipped,
             "refused": dict(gate.refused),
             "latched": gate.latched,
+            **({"held": dict(gate.guard.held)} if gate.guard else {}),
         }
+
+    def _apply(self, decision: Decision) -> Decision:
+        if decision.action is None:
+            self._robot.stop()
+        else:
+            self._robot.write(decision.action)
+        return decision
+
+    def _answer(self, now: float, inbox: Inbox, encode: Callable[[np.ndarray], bytes]) -> Iterator[Message]:
+        """However many nodes ask, a period has at most one picture of each size."""
+        for status in inbox[Status]:
+            if goal := self._robot.attend(status):
+                yield goal
+        glances, seq = {look.glance for look in inbox[Look]}, self._observations - 1
+        if True in glances:
+            yield Glance(now, self._robot.picture(GLANCE_SHRINK))
+        if False in glances:
+            yield Picture(seq, now, encode(self._robot.picture(1)))
+            if layout := self._robot.layout(seq, now):
+                yield layout
 
     def _observe(self, now: float, decision: Decision) -> Iterator[Message]:
         spec = self.context.spec

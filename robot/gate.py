@@ -37,6 +37,11 @@ class Gate:
         self._times: deque[float] = deque(maxlen=math.ceil(COMMAND_TIMEOUT / spec.period) + 2)
         self._trips = [(trip, spec.index(trip.channel)) for trip in spec.trips]
         self._tripping_since: dict[int, float] = {}
+        self.guard = None
+        if spec.arm:
+            from critter.robot.arm.guard import Guard  # a rover's process need not load its kernels
+
+            self.guard = Guard(spec)
 
     def offer(self, command: Command, now: float) -> None:
         """Hold a command until it runs out, or count why not."""
@@ -53,6 +58,23 @@ class Gate:
         self._held[command.priority] = (now + min(command.hold, COMMAND_TIMEOUT), decision)
 
     def decide(self, now: float) -> Decision:
+        """Once each period. An arm that is stopped still has an action: the goal that it holds."""
+        decision = self._winner(now)
+        if not self.guard:
+            return decision
+        goal = self.guard.hold() if decision.action is None else self.guard.towards(decision.action)
+        if goal is None:
+            return Decision(None, "stopped")
+        action = goal.astype(np.float32)
+        action.flags.writeable = False
+        return decision._replace(action=action)
+
+    def end(self, now: float) -> Decision:
+        """Drop every command, for the last period of a run."""
+        self._held.clear()
+        return self.decide(now)._replace(source="stopped")
+
+    def _winner(self, now: float) -> Decision:
         if self.latched:
             return Decision(None, f"latched: {self.latched}")
         for priority in _HIGHEST_FIRST:
@@ -63,6 +85,8 @@ class Gate:
 
     def observe(self, values: np.ndarray, now: float) -> int:
         """Check a reading against the trips, and give it its sequence number."""
+        if self.guard:
+            self.guard.observe(values)
         readings = values.tolist()
         for i, (trip, channel) in enumerate(self._trips):
             if readings[channel] < trip.low or readings[channel] > trip.high:

@@ -1,4 +1,4 @@
-"""How a wheeled body's motion relates to its wheels."""
+"""Motion in the plane, and how a wheeled body's relates to its wheels."""
 
 import numpy as np
 
@@ -23,3 +23,9 @@ def odometry_matrix(spec: Spec) -> np.ndarray:
         matrix[2] = 0
         matrix[2, gyro] = 1
     return matrix
+
+
+def moved(points: np.ndarray, pose: np.ndarray) -> np.ndarray:
+    """Points in the plane, turned about the origin by a pose's yaw and then shifted by its x and y."""
+    cos, sin = np.cos(pose[2]), np.sin(pose[2])
+    return points @ np.array([[cos, sin], [-sin, cos]]) + pose[:2]

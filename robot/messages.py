@@ -116,6 +116,131 @@ class Health(Message, frozen=True):
     """The most that a step began late, since the last message."""
 
 
+class End(Message, frozen=True):
+    """Ends the run in order, because its work is done."""
+
+
+class Look(Message, frozen=True):
+    """Asks the robot for a `Picture`, or for a `Glance`."""
+
+    glance: bool = False
+
+
+class Picture(Message, frozen=True):
+    """What the camera gave at the observation with the same `seq`, as JPEG."""
+
+    seq: int
+    t: float
+    data: bytes
+
+
+class Glance(Message, frozen=True):
+    """A small picture, as an RGB array. It is cheap enough to watch with, and is not recorded."""
+
+    t: float
+    image: np.ndarray
+
+
+class Hold(Message, frozen=True):
+    """Something has come into the arm's space, or has left it again."""
+
+    on: bool
+
+
+class Move(Message, frozen=True):
+    """A trajectory for an arm: a row of joint goals for each of its periods."""
+
+    number: int
+    goals: np.ndarray
+    touch: bool = False
+    """End it where the tool meets something."""
+
+
+class Moved(Message, frozen=True):
+    """How the `Move` with that number ended."""
+
+    number: int
+    outcome: Literal["done", "touched", "blocked", "interrupted"]
+
+
+class Rig(Message, frozen=True):
+    """What an arm has measured of itself, its table and its camera."""
+
+    t: float
+    zeros: np.ndarray
+    """What to add to each joint's reading."""
+    sag: np.ndarray
+    """Radians that a joint gives way for each N m, and by its backlash."""
+    plane: np.ndarray
+    """The table is z = a + b x + c y."""
+    camera: np.ndarray
+    """Position; roll, pitch and yaw; focal length in pixels; radial distortion."""
+    width: int
+    height: int
+    error: float
+    """The fit's root mean square error, in pixels."""
+
+
+class Push(Message, frozen=True):
+    """One straight push, sent once its result has been seen."""
+
+    t: float
+    episode: int
+    before: int
+    """`seq` of the picture before it."""
+    after: int
+    line: np.ndarray
+    """x and y of the middle of the fingers' leading face, at the start and at the end."""
+    spoilt: str = ""
+    """Why nothing may be learnt from it, if anything went wrong."""
+
+
+class Imagined(Message, frozen=True):
+    """What a planner expects of the pushes that it chose from the picture `seq`."""
+
+    seq: int
+    t: float
+    lines: np.ndarray
+    """Four numbers for each push, as in `Push`."""
+    data: bytes
+    """A JPEG of the table from above after each push, one below another."""
+
+
+class Goal(Message, frozen=True):
+    """Where things should go: pairs of pixels, or a picture."""
+
+    pixels: np.ndarray
+    """x and y of a pixel on an object, then of where that should be; four numbers for each pair."""
+    picture: bytes = b""
+    metres: float = 0.01
+    """How near is near enough."""
+    degrees: float = 10.0
+    """The same for an object's turn, in a picture. 180 lets it lie any way round."""
+    pushes: int = 30
+    """The most to try."""
+
+
+class Status(Message, frozen=True):
+    """What a node has to say to the person at the table. In simulation, the robot answers as that person would."""
+
+    t: float
+    state: Literal["working", "holding", "new episode", "needs help", "needs a goal", "finished", "gave up"]
+    text: str
+
+
+class Layout(Message, frozen=True):
+    """The simulator's objects, at the picture with the same `seq`."""
+
+    seq: int
+    t: float
+    deal: int
+    """Counts the times that new objects were put out."""
+    poses: np.ndarray
+    """x, y and yaw of each."""
+    landings: int
+    """Counts the times that the tool has come down on an object."""
+
+
 class Topic(NamedTuple):
     name: str
     recorded: bool
@@ -129,6 +254,19 @@ TOPICS: dict[type[Message], Topic] = {
     Stop: Topic("stop", recorded=True, observers_only=False),
     Weights: Topic("weights", recorded=False, observers_only=False),
     Predictions: Topic("predictions", recorded=True, observers_only=False),
+    End: Topic("end", recorded=False, observers_only=False),
+    Look: Topic("look", recorded=False, observers_only=False),
+    Glance: Topic("glance", recorded=False, observers_only=False),
+    Hold: Topic("hold", recorded=False, observers_only=False),
+    Move: Topic("move", recorded=False, observers_only=False),
+    Moved: Topic("moved", recorded=False, observers_only=False),
+    Rig: Topic("rig", recorded=True, observers_only=False),
+    Goal: Topic("goal", recorded=True, observers_only=False),
+    Picture: Topic("picture", recorded=True, observers_only=False),
+    Imagined: Topic("imagined", recorded=True, observers_only=False),
+    Push: Topic("push", recorded=True, observers_only=False),
+    Status: Topic("status", recorded=True, observers_only=False),
+    Layout: Topic("layout", recorded=True, observers_only=True),
     Truth: Topic("truth", recorded=True, observers_only=True),
     Metrics: Topic("metrics", recorded=True, observers_only=True),
     Health: Topic("health", recorded=True, observers_only=True),

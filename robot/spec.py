@@ -9,7 +9,9 @@ import msgspec
 import numpy as np
 
 from critter.robot import limits
+from critter.robot.arm.body import Arm
 from critter.robot.errors import CritterError, suggest
+from critter.robot.messages import Goal, Layout, Status
 from critter.robot.settings import Settings as BaseSettings
 
 
@@ -44,6 +46,15 @@ class Trip(msgspec.Struct, frozen=True):
     seconds: float = 0.0
 
 
+class Camera(msgspec.Struct, frozen=True):
+    """A fixed camera, which gives a picture when it is asked for one."""
+
+    width: int
+    height: int
+    lag: float
+    """The most seconds by which a picture may be older than the request for it."""
+
+
 class Spec(msgspec.Struct, frozen=True):
     """What a robot senses and can be told. Nodes are built from this and name no robot."""
 
@@ -53,6 +64,8 @@ class Spec(msgspec.Struct, frozen=True):
     period: float = 0.01
     radius: float = 0.0
     trips: tuple[Trip, ...] = ()
+    arm: Arm | None = None
+    camera: Camera | None = None
 
     def __post_init__(self) -> None:
         if not self.channels or not self.actions:
@@ -69,6 +82,8 @@ class Spec(msgspec.Struct, frozen=True):
                     raise CritterError(f"The robot '{self.name}' has two channels named '{channel.name}'.")
                 if not -math.inf < channel.low < channel.high < math.inf:
                     raise CritterError(f"The channel '{channel.name}' needs a finite range with low < high.")
+        if self.arm and not (len(self.actions) == len(self.arm.links) - 1 == 6 <= len(self.channels)):
+            raise CritterError(f"The arm '{self.name}' needs a base and six links, with an action and a channel each.")
         for trip in self.trips:
             self.index(trip.channel)
 
@@ -88,6 +103,11 @@ class Spec(msgspec.Struct, frozen=True):
         for name, value in values.items():
             action[self.action_index(name)] = value
         return action
+
+    def arm_and_camera(self, node: str) -> tuple[Arm, Camera]:
+        if not (self.arm and self.camera):
+            raise CritterError(f"'{node}' needs an arm with a camera, such as so101, and '{self.name}' is not one.")
+        return self.arm, self.camera
 
     def _find(self, name: str, group: Sequence[Channel], what: str) -> int:
         names = [channel.name for channel in group]
@@ -110,6 +130,8 @@ class Robot:
     Settings: type[Any] = BaseSettings
     spec: Spec
     """Set it on the class, or in `open` if the hardware reports its own channels."""
+    scorer = "score"
+    """The node that scores it in simulation."""
 
     def __init__(self, settings: Any, seed: int) -> None:
         """Keep this cheap and touch no device: the launcher builds one to check the settings."""
@@ -128,14 +150,27 @@ class Robot:
         raise NotImplementedError
 
     def stop(self) -> None:
-        """Make the motors safe."""
-        self.write(self.spec.action())
+        """Make the motors safe. An arm's servos keep their last goal, since without torque it would fall."""
+        if not self.spec.arm:
+            self.write(self.spec.action())
+
+    def picture(self, shrink: int) -> np.ndarray:
+        """If the spec has a camera: its newest picture, as RGB bytes, with each side `shrink` times smaller."""
+        raise NotImplementedError
 
     def close(self) -> None:
         """Disconnect. `stop` has been called."""
 
     def truth(self) -> tuple[float, float, float, bool] | None:
         """In simulation: x, y, yaw, and whether the body touches anything."""
+        return None
+
+    def layout(self, seq: int, now: float) -> Layout | None:
+        """In simulation: where the objects are."""
+        return None
+
+    def attend(self, status: Status) -> Goal | None:
+        """In simulation: do as a person at the table would, on hearing this."""
         return None
 
     def scene(self) -> dict[str, Any]:

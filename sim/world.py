@@ -1,34 +1,15 @@
 """A round body in a room, in PyBullet: its motion, its collisions and its rays."""
 
 import math
-import os
-import sys
 from collections.abc import Sequence
-from types import ModuleType
 
 import numpy as np
 
-from critter.robot.errors import CritterError
+from critter.sim.bullet import Bullet
 from critter.sim.rooms import Room
 
 _YAW_LINK = 2
 _JOINTS = (0, 1, 2)
-
-
-def _import_pybullet() -> ModuleType:
-    """Import it without the banner that its C code prints."""
-    sys.stderr.flush()
-    stderr, quiet = os.dup(2), os.open(os.devnull, os.O_WRONLY)
-    os.dup2(quiet, 2)
-    try:
-        import pybullet
-    except ImportError:
-        raise CritterError('Simulation needs PyBullet. In the checkout, run: pip install ".[sim]"') from None
-    finally:
-        os.dup2(stderr, 2)
-        os.close(stderr)
-        os.close(quiet)
-    return pybullet
 
 
 class World:
@@ -39,18 +20,17 @@ class World:
 
     def __init__(self, room: Room, radius: float, mass: float, period: float) -> None:
         assert room.start
-        self._bullet = bullet = _import_pybullet()
-        self._id = client = bullet.connect(bullet.DIRECT)
-        bullet.setPhysicsEngineParameter(fixedTimeStep=period, deterministicOverlappingPairs=1, physicsClientId=client)
+        self._bullet = bullet = Bullet()
+        bullet.setPhysicsEngineParameter(fixedTimeStep=period, deterministicOverlappingPairs=1)
 
         edges = room.edges().tolist()
         corners = [(x, y, z) for x0, y0, x1, y1 in edges for x, y in ((x0, y0), (x1, y1)) for z in (-0.3, 1.0)]
         faces = [4 * i + corner for i in range(len(edges)) for corner in (0, 2, 3, 0, 3, 1)]
-        mesh = bullet.createCollisionShape(bullet.GEOM_MESH, vertices=corners, indices=faces, physicsClientId=client)
-        walls = bullet.createMultiBody(0, mesh, useMaximalCoordinates=True, physicsClientId=client)
-        bullet.changeDynamics(walls, -1, lateralFriction=0.5, collisionMargin=0, physicsClientId=client)
+        mesh = bullet.createCollisionShape(bullet.GEOM_MESH, vertices=corners, indices=faces)
+        walls = bullet.createMultiBody(0, mesh, useMaximalCoordinates=True)
+        bullet.changeDynamics(walls, -1, lateralFriction=0.5, collisionMargin=0)
 
-        sphere = bullet.createCollisionShape(bullet.GEOM_SPHERE, radius=radius, physicsClientId=client)
+        sphere = bullet.createCollisionShape(bullet.GEOM_SPHERE, radius=radius)
         origins, upright = [(0, 0, 0)] * 3, [(0, 0, 0, 1)] * 3
         self._body = body = bullet.createMultiBody(
             linkMasses=[0, 0, mass],
@@ -63,31 +43,30 @@ class World:
             linkParentIndices=[0, 1, 2],
             linkJointTypes=[bullet.JOINT_PRISMATIC, bullet.JOINT_PRISMATIC, bullet.JOINT_REVOLUTE],
             linkJointAxis=[(1, 0, 0), (0, 1, 0), (0, 0, 1)],
-            physicsClientId=client,
         )
-        bullet.changeDynamics(body, -1, linearDamping=0, angularDamping=0, physicsClientId=client)
+        bullet.changeDynamics(body, -1, linearDamping=0, angularDamping=0)
         inertia = [mass * radius**2 / 2] * 3
-        bullet.changeDynamics(body, _YAW_LINK, localInertiaDiagonal=inertia, physicsClientId=client)
-        bullet.setJointMotorControlArray(body, _JOINTS, bullet.VELOCITY_CONTROL, forces=[0] * 3, physicsClientId=client)
+        bullet.changeDynamics(body, _YAW_LINK, localInertiaDiagonal=inertia)
+        bullet.setJointMotorControlArray(body, _JOINTS, bullet.VELOCITY_CONTROL, forces=[0] * 3)
         for joint, position in zip(_JOINTS, room.start, strict=True):
-            bullet.resetJointState(body, joint, position, physicsClientId=client)
+            bullet.resetJointState(body, joint, position)
         self.state = np.array([*room.start, 0, 0, 0], float)
         """x, y, yaw and their rates."""
 
     def step(self, wrench: Sequence[float]) -> list[float]:
         """Push with (x force, y force, torque) for one period. Returns the bearing of each contact."""
-        bullet, body, client = self._bullet, self._body, self._id
-        bullet.setJointMotorControlArray(body, _JOINTS, bullet.TORQUE_CONTROL, forces=wrench, physicsClientId=client)
-        bullet.stepSimulation(client)
-        x, y, yaw = bullet.getJointStates(body, _JOINTS, client)
+        bullet, body = self._bullet, self._body
+        bullet.setJointMotorControlArray(body, _JOINTS, bullet.TORQUE_CONTROL, forces=wrench)
+        bullet.stepSimulation()
+        x, y, yaw = bullet.getJointStates(body, _JOINTS)
         self.state[:] = x[0], y[0], yaw[0], x[1], y[1], yaw[1]
-        contacts = bullet.getContactPoints(body, physicsClientId=client)
+        contacts = bullet.getContactPoints(body)
         return [math.atan2(-c[7][1], -c[7][0]) - yaw[0] for c in contacts if c[9] > 0 or c[8] <= 0]
 
     def cast(self, starts: np.ndarray, ends: np.ndarray) -> list[float]:
         """How far along each ray the first wall is, as a fraction. Rays that start inside the body pass out of it."""
-        hits = self._bullet.rayTestBatch(starts.tolist(), ends.tolist(), physicsClientId=self._id)
+        hits = self._bullet.rayTestBatch(starts.tolist(), ends.tolist())
         return [hit[2] for hit in hits]
 
     def close(self) -> None:
-        self._bullet.disconnect(self._id)
+        self._bullet.disconnect()

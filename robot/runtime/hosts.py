@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from critter.robot.driver import OPERATOR
 from critter.robot.errors import CritterError
 from critter.robot.messages import Stop
 from critter.robot.node import Envelope
@@ -16,7 +17,6 @@ from critter.robot.runtime.stage import Stage
 
 ROBOT = "robot"
 """The name of the driver, and of its process."""
-OPERATOR = "operator"
 
 _LONGEST_SLEEP = 0.05
 
@@ -77,10 +77,13 @@ class Inline:
         return self.tick * self.stage.tick_seconds
 
     def _loop(self) -> None:
-        while self.tick < self.last_tick and not self.control.stop:
+        while not self._over():
             self._read_posts()
             self.tick += 1  # first, so that the last observation has a time of its own even after a crash
             self._emit(self.stage.step(self.tick - 1))
+
+    def _over(self) -> bool:
+        return self.control.stop or self.tick >= self.last_tick or self.stage.finished()
 
     def _close(self) -> Exception | None:
         self.control.closing()
@@ -149,7 +152,7 @@ class _Networked(Inline):
     def _over(self) -> bool:
         if self.peers.outlives:
             return self._ended.issuperset(self.peers.outlives)
-        return self.control.stop or self.tick >= self.last_tick
+        return super()._over()
 
 
 class Lockstep(_Networked):

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from critter.robot.driver import Driver
 from critter.robot.messages import Health, Message
 from critter.robot.node import Envelope, Observer
 from critter.robot.runtime.slot import Slot
@@ -25,6 +26,10 @@ class Stage:
     def due(self) -> int:
         """The next tick at which a node steps."""
         return min([slot.due for slot in self.slots])
+
+    def finished(self) -> bool:
+        """Whether the driver is here, and has been asked to end the run."""
+        return isinstance(first := self.slots[0].node, Driver) and first.finished
 
     def deliver(self, envelopes: Iterable[Envelope[Any]]) -> None:
         for envelope in envelopes:

@@ -2,17 +2,23 @@
 
 from collections.abc import Callable
 from operator import attrgetter
-from typing import Any
+from typing import Any, Literal, get_origin
 
 import msgspec
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-from critter.robot.messages import Command, Message, Observation
+from critter.robot.messages import Message, Observation
 from critter.robot.spec import Spec
 
 _Field = descriptor_pb2.FieldDescriptorProto
-_SCALARS = {int: _Field.TYPE_SINT64, float: _Field.TYPE_DOUBLE, bool: _Field.TYPE_BOOL, str: _Field.TYPE_STRING}
+_SCALARS = {
+    int: _Field.TYPE_SINT64,
+    float: _Field.TYPE_DOUBLE,
+    bool: _Field.TYPE_BOOL,
+    str: _Field.TYPE_STRING,
+    bytes: _Field.TYPE_BYTES,
+}
 _LISTS = {list[str]: _Field.TYPE_STRING, list[float]: _Field.TYPE_DOUBLE, np.ndarray: _Field.TYPE_FLOAT}
 _UNRECORDED = "session"  # random, and meaningless once the robot has stopped
 
@@ -45,7 +51,7 @@ class Schema:
                     self._packers[field.name] = lambda array: np.ravel(array).tolist()
                 self._unpackers[field.name] = _floats if field.type is np.ndarray else list
             else:
-                entry.type = _SCALARS[str if kind is Command and field.name == "priority" else field.type]
+                entry.type = _SCALARS[str if get_origin(field.type) is Literal else field.type]
         self.descriptor: bytes = descriptor_pb2.FileDescriptorSet(file=[file]).SerializeToString()
         pool = descriptor_pool.DescriptorPool()
         pool.Add(file)

@@ -1,0 +1,132 @@
+"""The arm measures itself, its table and its camera."""
+
+from typing import Any
+
+import numpy as np
+
+from critter.control.pushing.routine import FAST, Leg, Routine, Script
+from critter.perception.table.calibrating import Sighting, fit_rig, what_moved
+from critter.perception.table.scene import parse
+from critter.perception.table.view import View, cell_of
+from critter.robot.arm.calibration import Calibration
+from critter.robot.arm.chain import JAW
+from critter.robot.arm.guard import CRAWL
+from critter.robot.errors import CritterError
+from critter.robot.messages import Look, Move, Rig, Status
+from critter.robot.node import Context
+from critter.robot.pictures import decode
+from critter.robot.settings import Settings
+
+_HIGH = 0.1
+"""Clears the objects, wherever the table turns out to be."""
+_IN_THE_AIR = [
+    (0.21, -45, _HIGH, 25),
+    (0.3, -40, _HIGH, 40),
+    (0.27, -20, 0.16, 45),
+    (0.2, -12, _HIGH, 40),
+    (0.31, 0, _HIGH, 35),
+    (0.23, 8, 0.17, 45),
+    (0.27, 22, _HIGH, 25),
+    (0.3, 42, 0.15, 45),
+    (0.21, 45, _HIGH, 35),
+]
+"""Metres from the pan axis, degrees of bearing, height, and degrees of tilt, which shows the fingers to the camera."""
+_WIGGLE = 0.4
+_PROBES = 6
+_ROOM = 0.06
+_SHOWN = np.radians(22)
+
+
+class Calibrator(Routine):
+    """Finds the jaw in the picture by wiggling it, probes the table where it is bare, and sends the fitted `Rig`."""
+
+    outputs = (Move, Look, Rig, Status)
+
+    def __init__(self, settings: Settings, context: Context) -> None:
+        super().__init__(settings, context)
+        self._sightings: list[Sighting] = []
+        self._touches: list[np.ndarray] = []
+        self._rests: list[tuple[np.ndarray, np.ndarray]] = []
+        self._rig: Rig | None = None
+
+    def script(self) -> Script[None]:
+        yield Status(self.now, "working", "Calibrating: finding the jaw in the picture, then the table.")
+        axis = complex(*self.inverse.axis)
+        yield from self.retire()
+        for radius, bearing, height, tilt in _IN_THE_AIR:
+            place = np.array([axis + radius * np.exp(1j * np.radians(bearing))])
+            yield from self._go([(self.joints(place, height, np.radians(bearing), np.radians(tilt)), FAST)])
+            yield from self._sight()
+        for spot in (yield from self._bare_spots(axis)):
+            yield from self._probe(spot, float(np.angle(spot - axis)))
+        if len(self._touches) < 3:
+            low, high = (round(100 * z) for z in self.arm.table)
+            raise CritterError(f"The arm did not find the table. It must lie {low} to {high} cm above the arm's base.")
+        yield from self.retire()
+        self._rig = rig = self._fit()
+        yield rig
+        yield Status(self.now, "working", f"Calibrated, to {rig.error:.1f} pixels.")
+
+    def summary(self) -> dict[str, Any]:
+        if not (rig := self._rig):
+            return {}
+        counts = {"sightings": len(self._sightings), "touches": len(self._touches)}
+        return {"seconds": round(rig.t, 2), "error_pixels": rig.error, **counts}
+
+    def _go(self, legs: list[Leg]) -> Script[None]:
+        while (outcome := (yield from self.move(legs))) == "interrupted":
+            yield from self.wait(0.5)
+        if outcome != "done":
+            raise CritterError("The arm was blocked while it calibrated. Clear the space above the table.")
+
+    def _sight(self) -> Script[None]:
+        goal = self.observation.action.astype(float)
+        closed = yield from self.look()
+        before = self.readings
+        self._rests.append((goal, before))
+        yield from self._go([(goal[None] + _WIGGLE * np.eye(6)[JAW], FAST)])
+        opened = yield from self.look()
+        if (pixels := what_moved(decode(closed.data), decode(opened.data))) is not None:
+            self._sightings.append(Sighting(np.array([before, self.readings]), pixels))
+
+    def _bare_spots(self, axis: complex) -> Script[list[complex]]:
+        """Far apart, and in order of bearing."""
+        view = View(Calibration(self._fit(), self.chain))
+        grid = (axis + np.linspace(0.14, 0.29, 6)[:, None] * np.exp(1j * np.radians(np.arange(-60, 61, 5)))).ravel()
+        asked = False
+        while True:
+            yield from self.retire()
+            scene = parse(view, decode((yield from self.look()).data))
+            scene.clutter[~view.visible] = 0
+            free = grid[(scene.clearance()[cell_of(grid)] > _ROOM) & view.visible[cell_of(grid)]]
+            if len(free) >= _PROBES and np.ptp(free.imag) > 0.15:
+                break
+            if not asked:
+                yield Status(self.now, "needs help", "There is no bare table to probe. Take some objects away.")
+            asked = True
+            yield from self.wait(2)
+        spots = [free[np.abs(free - axis - 0.25).argmin()]]
+        while len(spots) < _PROBES:
+            spots.append(free[np.abs(free[:, None] - spots).min(axis=1).argmax()])
+        return sorted(spots, key=lambda spot: np.angle(spot - axis))
+
+    def _probe(self, spot: complex, heading: float) -> Script[None]:
+        low, high = self.arm.table
+
+        def column(*heights: float, tilt: float = 0.0) -> np.ndarray:
+            return self.joints(np.full(len(heights), spot), np.array(heights), heading, tilt)
+
+        yield from self._go([(column(_HIGH - 0.01, 0.07, high + 0.008), 0.35)])
+        down = [(column(*np.linspace(high, low, 6)), 0.85 * CRAWL)]
+        while (outcome := (yield from self.move(down, touch=True))) == "interrupted":
+            yield from self._go([(column(high + 0.008), CRAWL)])
+        if outcome != "done":
+            self._touches.append(self.readings)
+        above = max(self.inverse.pose(self.observation.action.astype(float))[2] + 0.025, high + 0.003)
+        yield from self._go([(column(above), 0.15), (column(above, tilt=_SHOWN), FAST)])
+        yield from self._sight()
+        yield from self._go([(column(_HIGH - 0.01), FAST)])
+
+    def _fit(self) -> Rig:
+        size = self.camera.width, self.camera.height
+        return fit_rig(self.chain, size, self._sightings, self._touches, self._rests, self.now)

@@ -1,0 +1,83 @@
+"""The fast node that takes an arm along a trajectory."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from critter.robot.arm.chain import Chain
+from critter.robot.messages import Command, Hold, Message, Move, Moved, Observation
+from critter.robot.node import EVERY, NEWEST, Context, Inbox, Node
+from critter.robot.settings import Settings
+
+_BEHIND = 5
+"""Periods by which the gate may be behind, before the trajectory waits for it."""
+_STUCK_SECONDS = 1.0
+_STILL = 0.004
+"""Radians a period."""
+_TOUCH_PERIODS = 8
+_LEVEL = np.zeros(3)
+
+
+class Follower(Node):
+    """Follows each `Move`, and says how it ended. It drops the move if anything holds or takes over the arm."""
+
+    inputs = {Observation: NEWEST, Move: NEWEST, Hold: EVERY}
+    outputs = (Command, Moved)
+    period = 0.02
+
+    def __init__(self, settings: Settings, context: Context) -> None:
+        super().__init__(settings, context)
+        self._chain = Chain(context.spec.arm_and_camera(context.name)[0])
+        self._chain.height(self._chain.frames(np.zeros(6)), _LEVEL)  # compiles before the clock starts
+        self._stride = round(context.period / context.spec.period)
+        self._move: Move | None = None
+        self._held = False
+        self._index = 0
+        self._advanced = 0.0
+        self._readings = np.zeros(6)
+        self._heights: deque[tuple[float, float]] = deque(maxlen=_TOUCH_PERIODS)
+
+    def step(self, now: float, inbox: Inbox) -> Iterator[Message]:
+        for hold in inbox[Hold]:
+            self._held = hold.on
+        for move in inbox[Move]:
+            if self._move:
+                yield Moved(self._move.number, "interrupted")
+            self._move, self._index, self._advanced = move, 0, now
+            self._heights.clear()
+        for observation in inbox[Observation]:
+            if not self._move:
+                continue
+            if outcome := self._advance(now, observation, self._move):
+                yield Moved(self._move.number, outcome)
+                yield observation.command(observation.action, hold=0)
+                self._move = None
+            else:
+                yield observation.command(self._move.goals[self._index])
+
+    def _advance(
+        self, now: float, observation: Observation, move: Move
+    ) -> Literal["done", "touched", "blocked", "interrupted"] | None:
+        if self._held or observation.source not in ("policy", "stopped"):
+            return "interrupted"
+        readings, before = observation.values[:6].astype(float), self._readings
+        self._readings = readings
+        if move.touch and self._touching(observation.action.astype(float), readings):
+            return "touched"
+        last = len(move.goals) - 1
+        recent = move.goals[max(0, self._index - _BEHIND * self._stride) : self._index + 1]
+        behind = np.abs(recent - observation.action).max(axis=1)
+        if self._index == last and behind[-1] < 1e-4 and np.abs(readings - before).max() < _STILL:
+            return "done"
+        if self._index < last and behind.min() < 0.03:
+            self._index, self._advanced = min(last, self._index + self._stride), now
+        return "blocked" if now - self._advanced > _STUCK_SECONDS else None
+
+    def _touching(self, goal: np.ndarray, readings: np.ndarray) -> bool:
+        """The goal has gone on down, and the tool has not."""
+        asked, reached = (self._chain.height(self._chain.frames(joints), _LEVEL) for joints in (goal, readings))
+        self._heights.append((asked, reached))
+        first_asked, first_reached = self._heights[0]
+        return self._index > 2 * _TOUCH_PERIODS and first_asked - asked > 0.003 and first_reached - reached < 0.0008

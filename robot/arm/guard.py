@@ -1,0 +1,120 @@
+"""What the safety gate holds an arm to, whoever commands it: a speed, a floor, a workspace and no self-collision."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from critter.robot.arm.calibration import Calibration
+from critter.robot.arm.chain import Chain
+from critter.robot.messages import Rig
+from critter.robot.spec import Spec, bounds
+
+CRAWL = 0.04
+"""The tool's top speed, in m/s, at heights where a table that has not been measured may lie."""
+FLOOR = 0.001
+"""Metres above a measured table."""
+_PRESS = 0.004
+"""Metres by which a goal may lie below the arm. Further down, it would be pressing on something."""
+_LEAD = 0.05
+"""Radians by which a goal may lead its joint when the arm is held. It carries the arm's weight, and little more."""
+_LEVEL = np.zeros(3)
+_SAME = 1e-7
+
+
+class _Pose(NamedTuple):
+    goal: np.ndarray
+    tool: np.ndarray
+    height: float
+    faults: tuple[float, float, float]
+    """Metres below the floor, outside the workspace, and into itself."""
+
+
+class Guard:
+    """Moves the servos' goal towards each command, as far as is safe in one period.
+
+    An arm that starts in a forbidden pose may move out of it, but no further in.
+    """
+
+    def __init__(self, spec: Spec) -> None:
+        assert spec.arm
+        self.held: Counter[str] = Counter()
+        """Periods in which each rule changed a command."""
+        self._arm, self._period = spec.arm, spec.period
+        self._chain = Chain(spec.arm)
+        self._limits = bounds(spec.actions)
+        self._calibration: Calibration | None = None
+        self._readings = np.zeros(len(spec.actions))
+        self._now: _Pose | None = None
+        self._holding = True
+        self._chain.torques(self._chain.frames(self._readings))  # compiles the kernels before the clock starts
+        self._pose(self._readings)
+
+    def observe(self, values: np.ndarray) -> None:
+        readings = values[: len(self._readings)].astype(float)
+        if np.isfinite(readings).all():
+            self._readings = readings
+            self._now = self._now or self._pose(np.clip(readings, *self._limits))
+
+    def calibrate(self, rig: Rig) -> None:
+        """Take a measured table as the floor, if it is one that the spec allows."""
+        sizes = [np.shape(part) for part in (rig.zeros, rig.plane, rig.sag)] == [(6,), (3,), (2,)]
+        if sizes and np.abs([*rig.zeros, *rig.plane[1:], *rig.sag]).max() < 0.25:
+            calibration = Calibration(rig, self._chain)
+            if calibration.table_z(np.array([0.2, 0])) >= self._arm.table[0]:
+                self._calibration = calibration
+                self._now = self._now and self._pose(self._now.goal)
+                return
+        self.held["implausible rig"] += 1
+
+    def hold(self) -> np.ndarray | None:
+        """Stay put, and stop straining against anything. None until the joints have been read."""
+        if self._now and not self._holding:
+            self._holding = True
+            eased = np.clip(self._now.goal, self._readings - _LEAD, self._readings + _LEAD)
+            self._now = self._pose(np.clip(eased, *self._limits))
+        return self._now and self._now.goal
+
+    def towards(self, command: np.ndarray) -> np.ndarray | None:
+        if not (now := self._now):
+            return None
+        self._holding = False
+        step = command - now.goal
+        longest, most = np.abs(step).max(), self._arm.speed * self._period
+        if longest < _SAME:
+            return now.goal
+        if longest > most:
+            step *= most / longest
+        pose = self._pose(now.goal + step)
+        moved, rise = float(np.linalg.norm(pose.tool - now.tool)), pose.height - now.height
+        near_unknown_table = not self._calibration and pose.height < self._arm.table[1] and rise < moved / 2
+        allowed = (CRAWL if near_unknown_table else self._arm.tool_speed) * self._period
+        if (moved := max(moved, -rise)) > allowed:
+            step *= allowed / moved
+            pose = self._pose(now.goal + step)
+        if longest > most or moved > allowed:
+            self.held["speed"] += 1
+        if broken := self._broken(now, pose):
+            self.held[broken] += 1
+            shorter = (self._pose(now.goal + step / parts) for parts in (2, 4, 8))
+            pose = next((pose for pose in shorter if not self._broken(now, pose)), now)
+        self._now = pose
+        return pose.goal
+
+    def _broken(self, now: _Pose, pose: _Pose) -> str:
+        for rule, before, after in zip(("floor", "workspace", "self-collision"), now.faults, pose.faults, strict=True):
+            if after > before + _SAME:
+                return rule
+        if pose.height < now.height - _SAME and pose.height < 2 * self._arm.table[1]:
+            goal, arm = (self._chain.height(self._chain.frames(q), _LEVEL) for q in (pose.goal, self._readings))
+            if goal < arm - _PRESS - 3 * (now.height - pose.height):  # a moving arm is some periods behind
+                return "pressing"
+        return ""
+
+    def _pose(self, goal: np.ndarray) -> _Pose:
+        chain, calibration = self._chain, self._calibration
+        frames = chain.frames(calibration.settled(goal) if calibration else goal)
+        tool, height = chain.tool(frames), chain.height(frames, calibration.plane if calibration else _LEVEL)
+        outside = max(max(low - at, at - high) for at, low, high in zip(tool.tolist(), *self._arm.workspace, strict=True))
+        below = (FLOOR if calibration else self._arm.table[0]) - height
+        return _Pose(goal, tool, height, (max(0.0, below), max(0.0, outside), chain.overlap(frames)))

@@ -1,0 +1,36 @@
+"""Pictures travel and are stored as JPEG, as webcams send them. As arrays they are (height, width, 3) RGB bytes."""
+
+import io
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, ImageOps
+
+from critter.robot import limits
+from critter.robot.errors import CritterError
+
+
+def encode(image: np.ndarray) -> bytes:
+    options = [cv2.IMWRITE_JPEG_QUALITY, 88, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_422]
+    return cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), options)[1].tobytes()
+
+
+def decode(data: bytes, what: str = "A picture") -> np.ndarray:
+    try:
+        with Image.open(io.BytesIO(data)) as image:
+            if image.width * image.height > limits.PICTURE_PIXELS:
+                raise CritterError(f"{what} is over the limit of {limits.PICTURE_PIXELS // 10**6} million pixels.")
+            ImageOps.exif_transpose(image, in_place=True)
+            return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    except (OSError, ValueError, Image.DecompressionBombError):
+        raise CritterError(f"{what} is damaged, or is not a picture. Give a PNG or JPEG file.") from None
+
+
+def read_picture(path: Path) -> np.ndarray:
+    try:
+        if path.stat().st_size > limits.RECORD_BYTES:
+            raise CritterError(f"The picture {path} is over the limit of {limits.RECORD_BYTES >> 20} MB.")
+        return decode(path.read_bytes(), f"The picture {path}")
+    except OSError as error:
+        raise CritterError(f"Cannot read the picture {path}: {error.strerror}. Check the path.") from None

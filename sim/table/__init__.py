@@ -1,0 +1,1 @@
+"""An arm at a table in PyBullet: its servos, its webcam, the objects, and the tasks that score it."""

@@ -1,0 +1,34 @@
+"""STS3215 servos, the 7.4 V model, as DC motors under proportional control.
+
+The figures are the maker's stall torque, and one user's measurements of speed, backlash and sag. None has been checked
+against a servo by this project.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+STALL_TORQUE = 1.6
+FREE_SPEED = 4.7
+BACKLASH = math.radians(1)
+ROTOR_INERTIA = 0.003
+"""kg m2 that the geared motor adds about its joint. PyBullet has no such thing, so the link carries it."""
+_FULL_DUTY = 0.07
+"""Radians of error, past the backlash, at which the motor gets its whole voltage."""
+_FRICTION = 0.03
+
+
+@njit(cache=True)
+def drive(goals: np.ndarray, angles: np.ndarray, speeds: np.ndarray) -> np.ndarray:
+    """Rows of duty, the speed that each motor tends to, and the torque with which it does so.
+
+    Given to PyBullet as a speed with a limit on force, the motor's own damping stays stable at long time steps.
+    """
+    out = np.empty((3, len(goals)))
+    for i in range(len(goals)):
+        error = goals[i] - angles[i]
+        duty = math.copysign(min(1.0, max(0.0, abs(error) - BACKLASH / 2) / _FULL_DUTY), error)
+        out[0, i], out[1, i] = duty, FREE_SPEED * duty
+        out[2, i] = min(STALL_TORQUE, STALL_TORQUE * abs(duty - speeds[i] / FREE_SPEED) + _FRICTION)
+    return out
