@@ -48,6 +48,7 @@ class Calibrator(Routine):
         self._touches: list[np.ndarray] = []
         self._rests: list[tuple[np.ndarray, np.ndarray]] = []
         self._rig: Rig | None = None
+        self._eye = 0.6 + 0j  # until it is known, the camera is taken to be in front
 
     def script(self) -> Script[None]:
         yield Status(self.now, "working", "Calibrating: finding the jaw in the picture, then the table.")
@@ -55,10 +56,10 @@ class Calibrator(Routine):
         yield from self.retire()
         for radius, bearing, height, tilt in _IN_THE_AIR:
             place = np.array([axis + radius * np.exp(1j * np.radians(bearing))])
-            yield from self._go([(self.joints(place, height, np.radians(bearing), np.radians(tilt)), FAST)])
+            yield from self._go([(self.joints(place, height, self._facing(place[0]), np.radians(tilt)), FAST)])
             yield from self._sight()
         for spot in (yield from self._bare_spots(axis)):
-            yield from self._probe(spot, float(np.angle(spot - axis)))
+            yield from self._probe(spot)
         if len(self._touches) < 3:
             low, high = (round(100 * z) for z in self.arm.table)
             raise CritterError(f"The arm did not find the table. It must lie {low} to {high} cm above the arm's base.")
@@ -72,6 +73,15 @@ class Calibrator(Routine):
             return {}
         counts = {"sightings": len(self._sightings), "touches": len(self._touches)}
         return {"seconds": round(rig.t, 2), "error_pixels": rig.error, **counts}
+
+    def _facing(self, place: complex) -> float:
+        """The heading at which the jaw opens across the camera's line of sight, as far as the wrist allows.
+
+        It opens to each side in turn, or an error in its zero would pass for a shift of the camera.
+        """
+        outward = place - complex(*self.inverse.axis)
+        side = np.pi * ((len(self._rests) + 1) // 2 % 2)
+        return float(side + np.angle(outward) + np.clip(np.angle((self._eye - place) / outward), -0.95, 0.95))
 
     def _go(self, legs: list[Leg]) -> Script[None]:
         while (outcome := (yield from self.move(legs))) == "interrupted":
@@ -92,6 +102,7 @@ class Calibrator(Routine):
     def _bare_spots(self, axis: complex) -> Script[list[complex]]:
         """Far apart, and in order of bearing."""
         view = View(Calibration(self._fit(), self.chain))
+        self._eye = complex(*view.calibration.lens.position[:2])
         grid = (axis + np.linspace(0.14, 0.29, 6)[:, None] * np.exp(1j * np.radians(np.arange(-60, 61, 5)))).ravel()
         asked = False
         while True:
@@ -110,8 +121,8 @@ class Calibrator(Routine):
             spots.append(free[np.abs(free[:, None] - spots).min(axis=1).argmax()])
         return sorted(spots, key=lambda spot: np.angle(spot - axis))
 
-    def _probe(self, spot: complex, heading: float) -> Script[None]:
-        low, high = self.arm.table
+    def _probe(self, spot: complex) -> Script[None]:
+        (low, high), heading = self.arm.table, self._facing(spot)
 
         def column(*heights: float, tilt: float = 0.0) -> np.ndarray:
             return self.joints(np.full(len(heights), spot), np.array(heights), heading, tilt)

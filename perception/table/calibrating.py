@@ -15,6 +15,7 @@ from critter.robot.messages import Rig
 
 _FAN = np.exp(1j * np.radians([-70, -35, 0, 35, 70]))
 """Directions in the picture, from the way that the fingers point, in which the jaw's extent is measured."""
+_SUM = np.ones((1, 3))
 _FEWEST = 6
 _WORST_PIXELS = 3.0
 _TOUCH_METRES = 0.0005
@@ -32,16 +33,25 @@ class Sighting(NamedTuple):
 def what_moved(first: np.ndarray, second: np.ndarray) -> np.ndarray | None:
     """The hull of what differs between two pictures, whatever its colour. None unless that is one small thing."""
     gain = np.median(first[::8, ::8].sum(axis=-1) / (second[::8, ::8].sum(axis=-1) + 1.0))
-    difference = cv2.blur(cv2.addWeighted(first, 1, second, -gain, 0, dtype=cv2.CV_32F), (3, 3))
-    change = cv2.sqrt(cv2.transform(difference * difference, np.ones((1, 3))))
-    mask = (change > max(10, 5 * np.median(change[::8, ::8]))).view(np.uint8)
-    mask &= change > 0.4 * cv2.dilate(change, np.ones((3, 3)))
-    count, labels, stats, _ = cv2.connectedComponentsWithStats(cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((4, 4))))
+    first, second = (cv2.blur(image, (2, 2)) for image in (first, cv2.convertScaleAbs(second, alpha=gain)))
+    change = cv2.transform(cv2.absdiff(first, second), _SUM)
+    least = max(20, 4 * float(np.median(change[::8, ::8])))
+    # The whole arm stirs within its backlash, so a pixel counts only if nothing near it in the other picture is like it.
+    near = np.ones((2 * first.shape[1] // 320 + 1,) * 2, np.uint8)
+    new = [
+        cv2.max(cv2.subtract(one, cv2.dilate(other, near)), cv2.subtract(cv2.erode(other, near), one))
+        for one, other in ((first, second), (second, first))
+    ]
+    mask = cv2.morphologyEx((cv2.transform(cv2.max(*new), _SUM) > least).view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3)))
+    count, labels, stats, _ = cv2.connectedComponentsWithStats(mask)
     areas = stats[1:, cv2.CC_STAT_AREA]
     if count < 2 or not 1e-4 < areas.sum() / mask.size < 0.05:
         return None
-    kept = np.append(False, areas > 0.15 * areas.max())[labels] & (mask > 0)
-    return cv2.convexHull(cv2.findNonZero(kept.view(np.uint8))).reshape(-1, 2).astype(float)
+    kept = cv2.dilate(np.append(False, areas > 0.2 * areas.max())[labels].view(np.uint8), near) > 0
+    kept &= (change > least) & (change > 0.4 * cv2.dilate(change, np.ones((3, 3))))
+    if not kept.any():
+        return None
+    return cv2.convexHull(cv2.findNonZero(kept.view(np.uint8))).reshape(-1, 2).astype(float) - 0.5  # the blur's shift
 
 
 def fit_rig(

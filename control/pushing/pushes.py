@@ -1,0 +1,64 @@
+"""Which pushes there are, and which of them are safe. Play and planning share this."""
+
+import numpy as np
+
+from critter.control.pushing.routine import HOVER
+from critter.perception.table.contact import headings
+from critter.perception.table.pieces import Piece
+from critter.perception.table.view import cell_of
+from critter.robot.arm.inverse import Inverse
+
+LOW = 0.005
+"""Metres between the fingertips and the table, in a push."""
+CLEAR = 0.006
+"""Metres that the tool keeps from every object as it comes down. It covers calibration error and backlash."""
+SHORTEST, LONGEST = 0.002, 0.08
+"""Metres that a push goes on after it meets its object."""
+BEARING = np.radians(68)
+_APPROACH = 0.009
+_ELBOW_ROOM = 0.045
+"""From an object's centre to the tool's, for a usual object."""
+
+
+class Reach:
+    """The part of the table where the tool can work: a ring about the pan axis."""
+
+    def __init__(self, inverse: Inverse) -> None:
+        self.blade = width, thickness = inverse.chain.arm.blade
+        self.axis = complex(*inverse.axis)
+        inner, outer = inverse.ring(LOW, HOVER)
+        self.ring = inner + 0.004, outer - 0.004
+        self.home = self.ring[0] + _ELBOW_ROOM, self.ring[1] - _ELBOW_ROOM, BEARING - 0.25
+        """Radii and bearing within which the tool can get all round an object."""
+        self.middle = self.axis + (inner + outer) / 2
+        self.footprint = (np.array([0, -thickness / 2, -thickness])[:, None] + 1j * np.linspace(-width / 2, width / 2, 7)).ravel()
+        """Points that cover the tool, in a push's frame."""
+
+    def aim(self, piece: Piece, ways: np.ndarray, across: np.ndarray, travels: np.ndarray) -> np.ndarray:
+        """Lines in these unit directions that start just behind a piece, and go on for `travels` after they meet it.
+
+        `across` runs from -1 to 1, at which the tool only just catches the piece's side. 0 aims at its centre.
+        """
+        local = (piece.outline - piece.centre) * np.conj(ways)[:, None]
+        half = self.blade[0] / 2
+        extent = np.where(across > 0, local.imag.max(axis=1), -local.imag.min(axis=1))
+        offsets = across * (extent + half - CLEAR)
+        beside = np.abs(local.imag - offsets[:, None]) - half
+        meets = np.where(beside < 0, local.real, 0.05).min(axis=1)
+        starts = np.where(beside < _APPROACH, local.real, 0.05).min(axis=1) - _APPROACH
+        return piece.centre + ways[:, None] * (np.column_stack([starts, meets + travels]) + 1j * offsets[:, None])
+
+    def allows(self, lines: np.ndarray, clearance: np.ndarray) -> np.ndarray:
+        """Whether the tool can follow each line, and come down at its start on bare table."""
+        ways = headings(lines)[:, None]
+        along = lines[:, :1] + (lines[:, 1:] - lines[:, :1]) * np.linspace(0, 1, 3) - ways * self.blade[1] / 2 - self.axis
+        radii = np.abs(along)
+        within = (radii >= self.ring[0]) & (radii <= self.ring[1]) & (np.abs(np.angle(along)) <= BEARING)
+        return within.all(axis=1) & (clearance[cell_of(lines[:, :1] + ways * self.footprint)].min(axis=1) >= CLEAR)
+
+    def astray(self, centres: np.ndarray) -> np.ndarray:
+        """Metres by which objects are outside the part where the tool can get all round them."""
+        inner, outer, bearing = self.home
+        radii = np.abs(centres - self.axis)
+        sideways = (np.abs(np.angle(centres - self.axis)) - bearing) * radii
+        return np.maximum(np.maximum(inner - radii, radii - outer), np.maximum(sideways, 0))
