@@ -1,17 +1,19 @@
 """What the operator touches: the command line, launch files, the supervisor and reports."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from critter.launch.experiments.evaluate import evaluate
+    from critter.launch.experiments.train import train
     from critter.launch.runner import Result, run
 
-__all__ = ["Result", "run"]
+__all__ = ["Result", "evaluate", "run", "train"]
+_MODULES = {"Result": "runner", "run": "runner", "evaluate": "experiments.evaluate", "train": "experiments.train"}
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `critter --help` and each child process load only what they need."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from critter.launch import runner
-
-    return getattr(runner, name)
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,5 +1,7 @@
 """The `critter` command. Each subcommand imports what it needs, so that help is instant."""
 
+import os
+import re
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -29,6 +31,7 @@ Run = Annotated[Path, Argument(metavar="RUN", help="A run folder, finished or no
 Out = Annotated[Path | None, Option(metavar="DIR", help="A new folder for the results. Default: one under runs/.")]
 Load = Annotated[Path | None, Option(metavar="RUN", help="Start from this run's weights.")]
 Frozen = Annotated[bool, Option("--frozen", help="Neither learn nor explore.")]
+Model = Annotated[Path | None, Option("--model", metavar="MODEL", help="A video model that `critter train` made.")]
 Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Can be repeated.")]
 
 
@@ -37,6 +40,8 @@ Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help=
         "run wall-follow --lockstep --out runs/learnt",
         "run wall-follow --load runs/learnt --frozen --seed 7 --seconds 60",
         "run wall-follow-pd --set wall.side=left --set sim.room=kitchen.toml",
+        "run play --lockstep --out runs/play",
+        "run push --model model --goal 310,240:400,260",
     )
 )
 def run(
@@ -44,6 +49,12 @@ def run(
     robot: Annotated[str | None, Option(metavar="NAME", help="A name from `critter list`, or module:Class.")] = None,
     port: Annotated[str | None, Option(metavar="PATH", help="Drive hardware here. Without it, simulate.")] = None,
     seconds: Annotated[float | None, Option(metavar="N", help="Robot time to run for.")] = None,
+    episodes: Annotated[int | None, Option(metavar="N", help="Episodes to play.")] = None,
+    model: Model = None,
+    goal: Annotated[
+        list[str] | None,
+        Option(metavar="X,Y:X,Y|FILE", help="Push one pixel to another (can be repeated), or to match a picture."),
+    ] = None,
     lockstep: Annotated[bool, Option("--lockstep", help="Run on simulated time, as fast as it goes.")] = False,
     inline: Annotated[bool, Option("--inline", help="Like --lockstep, but in one process.")] = False,
     seed: Annotated[int | None, Option(metavar="N", help="Seeds the room, the noise and the learners.")] = None,
@@ -54,13 +65,15 @@ def run(
     clear_stop: Annotated[bool, Option("--clear-stop", help="Clear a stop that an earlier run latched.")] = False,
 ) -> None:
     """Run a launch file, and leave a run folder with a report."""
-    from critter.launch.runner import Host, Session, prepare
+    from critter.launch.runner import Host, Session, for_nodes, prepare
     from critter.launch.schema import read_launch
     from critter.robot.messages import Stop
     from critter.robot.storage.files import new_folder
 
     options = {"robot": robot, "port": port, "seconds": seconds, "seed": seed, "load": load, "frozen": frozen or None}
-    plan = prepare(read_launch(launch), options | _assignments(changes), record=True)
+    table = read_launch(launch)
+    options |= for_nodes(table, model=model, episodes=episodes, goal=_goal(goal))
+    plan = prepare(table, options | _assignments(changes), record=True)
     name = Path(launch).stem
     host: Host = "inline" if inline else "lockstep" if lockstep else "realtime"
     session = Session(plan, name, host, out or new_folder(name))
@@ -78,9 +91,8 @@ def predict(
     decimal: Annotated[Literal[".", ","] | None, Option(help="The decimal mark, if the file leaves doubt.")] = None,
 ) -> None:
     """Learn to predict every column of a table or recording."""
-    from rich.progress import MofNCompleteColumn, Progress
-
     from critter.launch.predict import predict
+    from critter.launch.progress import progress_bar
     from critter.robot.storage.files import new_folder
 
     try:
@@ -89,22 +101,71 @@ def predict(
         raise typer.BadParameter("give numbers between commas, as in 0.9,0.99", param_hint="--gammas") from None
     names = [name.strip() for name in columns.split(",")] if columns else []
     out = out or new_folder("predict")
-    with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), transient=True) as bar:
-        task, shown = bar.add_task("Learning", total=None), -1
-
-        def progress(done: int, total: int) -> None:
-            nonlocal shown
-            bar.update(task, completed=done, total=total)
-            if not bar.console.is_terminal and shown != (shown := 10 * done // total):
-                print(f"Learning: {done:,} of {total:,} rows ({done / total:.0%})", flush=True)
-
-        summary = predict(log, out, discounts, names, decimal, progress)
+    with progress_bar() as show:
+        summary = predict(log, out, discounts, names, decimal, lambda done, total: show("Learning", done, total, ""))
     for note in summary["notes"]:
         print(note)
     for gamma, error, baseline in zip(discounts, summary["error"], summary["persistence_error"], strict=True):
         if error is not None:
             print(f"Discount {gamma:g}: normalised error {error:.3f} (persistence gets {baseline:.3f})")
     print(f"Report: {out / 'report.html'}")
+
+
+@app.command(epilog=_examples("train runs/play --out model", "train clip.mp4 --arch sna --out sna-model"))
+def train(
+    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Runs of an arm. For sna, also .npz files or videos.")],
+    out: Annotated[Path, Option(metavar="MODEL", help="A new folder, or one whose training was cut short.")],
+    arch: Annotated[Literal["flow", "sna"], Option(case_sensitive=False, help="The kind of model.")] = "flow",
+    preset: Annotated[str | None, Option(metavar="NAME", help="flow: default or tiny. sna: tiny or published.")] = None,
+    seed: Annotated[int, Option(metavar="N", min=0, max=2**63 - 1, help="Seeds the weights and the batches.")] = 0,
+    device: Annotated[str | None, Option(metavar="NAME", help="cpu or cuda. Default: a GPU if there is one.")] = None,
+    changes: Changes = None,
+) -> None:
+    """Train a video model on what an arm did."""
+    from critter.launch.experiments.train import train
+    from critter.launch.progress import progress_bar
+    from critter.launch.scores import describe_errors
+
+    with progress_bar() as show:
+        summary = train(runs, out, arch=arch, preset=preset, seed=seed, set=_assignments(changes), device=device, progress=show)
+    tested = "On held-out episodes" if summary["held_out"] else "On the same episode, since there is no other"
+    print(f"Trained on {summary['actions']:,} actions in {summary['wall_seconds']:.0f} s. {tested}:")
+    _print_figures(describe_errors(summary), out)
+
+
+@app.command(
+    "eval",
+    epilog=_examples("eval push-point --model model", "eval push-pose --model model --set sim.objects=my-urdfs"),
+)
+def eval_(
+    task: Annotated[str, Argument(metavar="TASK", help="push-point, push-pose or push-scene.")],
+    model: Model = None,
+    episodes: Annotated[int, Option(metavar="N", help="Each is on a new rig, with new objects.")] = 100,
+    seed: Annotated[int, Option(metavar="N", help="Of the first episode. Each next one adds 1.")] = 0,
+    out: Out = None,
+    workers: Annotated[int | None, Option(metavar="N", help="Processes. Default: one for each core, up to 8.")] = None,
+    changes: Changes = None,
+) -> None:
+    """Score a model on a pushing task, in simulation."""
+    from critter.launch.experiments.evaluate import evaluate
+    from critter.launch.progress import progress_bar
+    from critter.launch.scores import describe_evaluation
+    from critter.robot.storage.files import new_folder
+
+    out, successes = out or new_folder("eval"), list[bool]()
+    workers = min(os.cpu_count() or 1, 8) if workers is None else workers
+    with progress_bar() as show:
+
+        def progress(episode: dict[str, Any]) -> None:
+            successes.append(episode["success"])
+            show("Episodes", len(successes), episodes, f"{sum(successes)} succeeded")
+
+        summary = evaluate(
+            task, model, episodes=episodes, seed=seed, set=_assignments(changes), out=out, workers=workers, progress=progress
+        )
+    _print_figures(describe_evaluation(summary), out)
+    if summary["ended"] == "interrupted":
+        raise typer.Exit(130)
 
 
 @app.command(epilog=_examples("replay runs/learnt --set predictor.lam=0.5", "replay runs/learnt --launch mine.toml"))
@@ -162,6 +223,24 @@ def _assignments(changes: list[str] | None) -> dict[str, Any]:
     return dict(map(parse_assignment, changes or ()))
 
 
+def _goal(texts: list[str] | None) -> str | list[list[float]] | None:
+    if not texts:
+        return None
+    if len(texts) == 1 and (Path(texts[0]).is_file() or re.search(r"[A-Za-z]", texts[0])):
+        return texts[0]
+    pixels = [[float(number) for number in re.findall(r"-?\d+(?:\.\d+)?", text)] for text in texts]
+    if any(len(pair) != 4 for pair in pixels):
+        raise typer.BadParameter("give one picture, or pairs of pixels such as 310,240:400,260", param_hint="--goal")
+    return pixels
+
+
+def _print_figures(figures: dict[str, str], folder: Path | None) -> None:
+    for label, value in figures.items():
+        print(f"  {value:>9}  {label}")
+    if folder:
+        print(f"Report: {folder / 'report.html'}", flush=True)
+
+
 def _show(session: "Session") -> None:
     from critter.launch.scores import describe_scores
     from critter.launch.terminal import Terminal
@@ -171,12 +250,11 @@ def _show(session: "Session") -> None:
     summary = result.summary
     with suppress(OSError):  # the terminal may have closed
         print(f"{summary['ended'].capitalize()} after {summary['seconds']:g} robot-seconds.")
-        for label, value in describe_scores(summary).items():
-            print(f"  {value:>9}  {label}")
-        if result.folder:
-            print(f"Report: {result.folder / 'report.html'}", flush=True)
+        _print_figures(describe_scores(summary), result.folder)
     if summary["ended"] == "interrupted":
         raise typer.Exit(128 + (session.signal or 15))
+    if any(node.get("outcome") == "gave up" for node in summary["nodes"].values()):
+        raise typer.Exit(3)
 
 
 def main() -> None:

@@ -2,15 +2,17 @@
 
 import signal
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 import msgspec
+import numpy as np
 import tomli_w
 
 from critter.launch.assembly import Outcome, build_stage, last_tick, opened, outcome_of
+from critter.launch.catalogue import NODES, find_class
 from critter.launch.processes.supervisor import Supervisor
 from critter.launch.schema import apply_changes, look_for_modules_in, read_launch
 from critter.launch.signals import on_ending
@@ -36,7 +38,10 @@ def run(
     launch: str | Path,
     *,
     seconds: float | None = None,
+    episodes: int | None = None,
     seed: int | None = None,
+    model: str | Path | None = None,
+    goal: str | Path | Sequence[Sequence[Any]] | None = None,
     robot: str | type[Robot] | None = None,
     nodes: Mapping[str, str | type[Node] | None] | Iterable[type[Node]] = (),
     set: Mapping[str, Any] | None = None,
@@ -48,7 +53,7 @@ def run(
     """Run a bundled launch file by name, or a TOML file by path. Inline, a node's exception is raised as it is.
 
     `nodes` adds nodes or, by name, replaces them; None removes one. `set` changes settings by dotted key, as `--set`
-    does. Nothing is written unless `out` names a run folder, so runs can go on side by side.
+    does. `goal` is a picture's path, or pairs of pixels such as `[((310, 240), (400, 260))]`. Nothing is written unless `out` names a run folder, so runs can go on side by side.
     """
     if host not in get_args(Host):
         raise CritterError(f"Unknown host '{host}'. {suggest(host, get_args(Host))}")
@@ -78,12 +83,45 @@ def run(
         elif tables.pop(name, None) is None:
             raise CritterError(f"There is no node '{name}' to remove. {suggest(name, tables)}")
     options = {"seconds": seconds, "seed": seed, "robot": robot and named(robot), "load": load, "frozen": frozen}
-    plan = prepare(table, {**options, **(set or {})}, out is not None, classes)
+    shared = for_nodes(table, classes, model=model, episodes=episodes, goal=goal)
+    plan = prepare(table, {**options, **shared, **(set or {})}, out is not None, classes)
     session = Session(plan, Path(launch).stem, host, Path(out) if out else None)
     result = session.run()
     if session.signal:  # the run has ended in order, and the program may now answer the signal in its own way
         signal.raise_signal(session.signal)
     return result
+
+
+def for_nodes(
+    table: dict[str, Any],
+    classes: Mapping[str, Any] | None = None,
+    *,
+    model: str | Path | None = None,
+    episodes: int | None = None,
+    goal: str | Path | Sequence[Sequence[Any]] | None = None,
+) -> dict[str, Any]:
+    """Changes that give each of these options to every node that has a setting for it."""
+    options: dict[str, tuple[str, Any]] = {"model": ("model", model), "episodes": ("episodes", episodes)}
+    if isinstance(goal, str | Path):
+        options["goal"] = "picture", goal
+    elif goal is not None:
+        try:
+            options["goal"] = "pixels", np.array(goal, float).reshape(-1, 4).tolist()
+        except (TypeError, ValueError):
+            raise CritterError("A goal is a picture's path, or pairs of pixels: [((x, y), (to_x, to_y))].") from None
+    if episodes is not None:
+        table.pop("seconds", None)
+    look_for_modules_in(Path.cwd())
+    changes = {}
+    for option, (key, value) in options.items():
+        if value is not None:
+            uses = {name: str(node["use"]) for name, node in table.get("nodes", {}).items() if "use" in node}
+            kinds = {name: (classes or {}).get(use) or find_class(use, NODES, Node) for name, use in uses.items()}
+            takers = [name for name, kind in kinds.items() if key in kind.Settings.__struct_fields__]
+            if not takers:
+                raise CritterError(f"No node of this launch has a use for --{option}. Leave it out.")
+            changes |= {f"nodes.{name}.{key}": value for name in takers}
+    return changes
 
 
 def prepare(
@@ -108,6 +146,8 @@ class Session:
         self.signal: int | None = None
         self.facts: dict[str, Any] = {}
         """For the summary."""
+        self.summary: dict[str, Any] = {}
+        """Set when the run ends, even if it fails."""
         self._began = self._complete = False
         self._outcomes: dict[str, Outcome] = {}
         self._restarts: dict[str, list[float]] = {}
@@ -122,7 +162,7 @@ class Session:
                 self._run_inline() if self.host == "inline" else self._run_processes()
             except Exception as error:
                 failure = error
-            summary = self._summary(failure, time.monotonic() - began)
+            self.summary = summary = self._summary(failure, time.monotonic() - began)
             try:
                 if self.folder:
                     self._finish(self.folder, summary)

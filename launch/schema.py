@@ -2,13 +2,13 @@
 
 import sys
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 
-from critter.launch.catalogue import launch_files
+from critter.launch.catalogue import NODES, launch_files
 from critter.robot import limits
 from critter.robot.errors import CritterError, check_version, suggest
 from critter.robot.settings import Positive, Settings, WallTask, convert, read_toml
@@ -61,13 +61,23 @@ def read_launch(name: str | Path) -> dict[str, Any]:
     table = read_toml(path, "launch file")
     check_version(f"The launch file {path}", table.get("version", VERSION), VERSION)
     launch = convert(table, Launch, "")
-    if isinstance(room := launch.sim.get("room"), str):
-        table["sim"]["room"] = str(path.parent / room)
+    change_paths(table.get("sim", {}), table.get("nodes", {}), lambda given: path.parent / given)
     if launch.load:
         table["load"] = str(path.parent / launch.load)
     if str(name) not in bundled:
         look_for_modules_in(path.parent)
     return table
+
+
+def change_paths(sim: dict[str, Any], nodes: Mapping[str, dict[str, Any]], change: Callable[[Path], Path]) -> None:
+    """In place, for the bundled robots' and nodes' settings that name a file or folder."""
+    places = [(sim, "room"), (sim, "objects")]
+    places += [(node, key) for node in nodes.values() if str(node.get("use")) in NODES for key in ("model", "picture")]
+    for table, key in places:
+        if isinstance(table.get(key), str):
+            path = change(Path(table[key]))
+            if key != "objects" or path.is_dir():  # which may also name one of the generator's sets
+                table[key] = str(path)
 
 
 def look_for_modules_in(folder: Path) -> None:
@@ -95,7 +105,7 @@ def apply_changes(table: dict[str, Any], changes: Mapping[str, Any]) -> Launch:
         if path[0] in nodes:
             path.insert(0, "nodes")
         elif path[0] not in Launch.__struct_fields__:
-            common = ["sim.room", *(f"wall.{field}" for field in WallTask.__struct_fields__)]
+            common = ["sim.room", "sim.objects", *(f"wall.{field}" for field in WallTask.__struct_fields__)]
             choices = [*nodes, *Launch.__struct_fields__, *common]
             raise CritterError(f"Unknown setting '{key}'. {suggest(path[0], choices)}")
         inner = table

@@ -7,6 +7,10 @@ _FORMATS = {
     "in_band": ("time within 5 cm of the gap", "{:.0%}"),
     "wall_speed": ("along the wall", "{:.2f} m/s"),
     "contacts": ("contacts", "{:.0f}"),
+    "pushes": ("pushes", "{:.0f}"),
+    "contact_rate": ("of them moved something", "{:.0%}"),
+    "goal_cm": ("from the goal, by its own eyes", "{:.1f} cm"),
+    "error_metres": ("from the goal, by true state", "{:.3f} m"),
     "distance": ("driven", "{:.1f} m"),
 }
 
@@ -24,3 +28,21 @@ def describe_scores(summary: Mapping[str, Any]) -> dict[str, str]:
     if predictions := sum(node.get("predictions", 0) for node in summary.get("nodes", {}).values() if "gammas" in node):
         figures["predictions learnt"] = f"{predictions:,}"
     return figures
+
+
+def describe_errors(summary: Mapping[str, Any]) -> dict[str, str]:
+    """Of a video model's training."""
+    return {
+        f"of copying's squared error, {ahead} ahead, over pixels that changed": f"{errors['model'] / errors['copy']:.0%}"
+        for ahead, measures in summary["errors"].items()
+        for errors in [measures["squared"]]
+    }
+
+
+def describe_evaluation(summary: Mapping[str, Any]) -> dict[str, str]:
+    low, high = summary["success_interval"]
+    figures = {
+        f"of {len(summary['episodes'])} episodes succeeded (95% interval: {low:.0%} to {high:.0%})": f"{summary['success_rate']:.0%}",
+        "pushes, median": f"{summary['median_pushes']:g}",
+    }
+    return figures | ({"a plan, median": f"{summary['plan_ms']:.0f} ms"} if summary["plan_ms"] else {})

@@ -21,7 +21,7 @@ from rich.text import Text
 
 from critter.launch.runner import Session
 from critter.launch.scores import describe
-from critter.robot.messages import Health, Metrics, Stop
+from critter.robot.messages import Health, Metrics, Status, Stop
 from critter.robot.node import Envelope
 from critter.robot.runtime.hosts import ROBOT
 
@@ -71,6 +71,8 @@ class Terminal:
                         self._history[sender, name].append(value)
             elif type(message) is Health:
                 self._health = self._health | {sender: message}
+            elif type(message) is Status and message.state != "new episode":
+                self._news.put(message.text)
             elif type(message) is Stop and sender == ROBOT:
                 self._latched = "" if message.clear else message.reason
                 how = "Press c to clear it" if self._keys else "Start again with --clear-stop"

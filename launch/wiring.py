@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from critter.launch.catalogue import NODES, ROBOTS, find_class
-from critter.launch.schema import Launch, Placement
+from critter.launch.schema import Launch, Placement, change_paths
 from critter.robot import limits
 from critter.robot.driver import OPERATOR, Driver
 from critter.robot.errors import CritterError
@@ -171,7 +171,8 @@ def _check_wiring(part: Part, parts: list[Part]) -> None:
             raise CritterError(
                 f"'{name}' may not read '{topic.name}': it can carry true state, which only an Observer may see."
             )
-        if not part.observes and not any(kind in other.sends for other in parts if other is not part):
+        needed = not part.observes and kind not in node.optional_inputs
+        if needed and not any(kind in other.sends for other in parts if other is not part):
             raise CritterError(f"'{name}' reads '{topic.name}', but no node sends it. Add one that does.")
     for kind in node.outputs:
         if kind in (Observation, Truth, Health, Picture, Glance, Layout) or (part.observes and kind is not Metrics):
@@ -206,8 +207,7 @@ def _spelt_out(launch: Launch, robot: Robot, parts: list[Part], wall: WallTask |
         for part in parts[1:]
     }
     body = plain(robot.settings, "port")
-    if isinstance(body.get("room"), str):
-        body["room"] = str(Path(body["room"]).resolve())
+    change_paths(body, nodes, Path.resolve)
     return msgspec.structs.replace(
         launch,
         load=launch.load and str(Path(launch.load).resolve()),

@@ -76,6 +76,8 @@ class Node:
 
     Settings: type[Any] = BaseSettings
     inputs: ClassVar[Mapping[type[Message], Policy]] = {}
+    optional_inputs: ClassVar[tuple[type[Message], ...]] = ()
+    """Those that it can do without, so that a launch need not have a node that sends them."""
     outputs: ClassVar[tuple[type[Message], ...]] = ()
     period: ClassVar[float] = 0.1
     """Seconds between steps, unless the launch file says otherwise."""

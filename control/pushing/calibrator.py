@@ -108,8 +108,7 @@ class Calibrator(Routine):
         while True:
             yield from self.retire()
             scene = parse(view, decode((yield from self.look()).data))
-            scene.clutter[~view.visible] = 0
-            free = grid[(scene.clearance()[cell_of(grid)] > _ROOM) & view.visible[cell_of(grid)]]
+            free = grid[(scene.clearance(unseen=False)[cell_of(grid)] > _ROOM) & view.visible[cell_of(grid)]]
             if len(free) >= _PROBES and np.ptp(free.imag) > 0.15:
                 break
             if not asked:

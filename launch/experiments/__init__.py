@@ -1,0 +1,1 @@
+"""Training video models, and scoring them."""

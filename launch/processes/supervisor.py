@@ -21,7 +21,7 @@ from critter.launch.processes.link import Closing, Done, End, Failed, Go, Gone, 
 from critter.launch.signals import ENDINGS
 from critter.launch.wiring import SUPERVISOR, Plan
 from critter.robot.errors import CritterError
-from critter.robot.messages import Health, Metrics, Stop
+from critter.robot.messages import Health, Metrics, Status, Stop
 from critter.robot.node import Envelope
 from critter.robot.runtime.bus import Bus
 from critter.robot.runtime.hosts import ROBOT, Control
@@ -33,7 +33,8 @@ _IMPATIENCE_SECONDS = 3.0
 """The most that a stalled process is waited for, once a run is being cut short."""
 _SAVING_SECONDS = 60.0
 _SOCKET_PATH_BYTES = 100
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")  # idle pools spin on others' cores
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
+"""Idle pools spin on other processes' cores."""
 
 
 class CrashError(CritterError):
@@ -118,7 +119,7 @@ class Supervisor:
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno(), self._alive],
                 process_group=self._janitor.pid,
-                env=_ONE_THREAD | dict(os.environ, PYTHONDONTWRITEBYTECODE="1" * sys.dont_write_bytecode),
+                env=ONE_THREAD | dict(os.environ, PYTHONDONTWRITEBYTECODE="1" * sys.dont_write_bytecode),
             )
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
@@ -155,7 +156,7 @@ class Supervisor:
         if isinstance(note, Opened):
             self._opened = note
             self._bus = Bus(
-                Path(self._bus_folder), SUPERVISOR, note.spec.name, self._plan.processes, (Metrics, Health, Stop)
+                Path(self._bus_folder), SUPERVISOR, note.spec.name, self._plan.processes, (Metrics, Health, Status, Stop)
             )
             self._broadcast(note)
         elif isinstance(note, Ready):
@@ -240,4 +241,7 @@ class Supervisor:
             child.process.kill()
             child.process.wait()
         if self._bus:
+            with suppress(CritterError):
+                while (batch := self._bus.receive()) is not None:  # a node's last words
+                    self._watch(batch)
             self._bus.close()

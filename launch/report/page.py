@@ -34,7 +34,10 @@ class Page:
         svg = io.BytesIO()
         with warnings.catch_warnings(action="ignore"):  # about glyphs that the browser's fonts will have
             figure.savefig(svg, format="svg", metadata={"Date": None})
-        source = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+        self.image(svg.getvalue(), "image/svg+xml", description)
+
+    def image(self, data: bytes, kind: str, description: str) -> None:
+        source = f"data:{kind};base64,{base64.b64encode(data).decode()}"
         self._sections[-1].append(f'<img alt="{escape(description)}" src="{source}">')
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[object]], folded: str = "") -> None:

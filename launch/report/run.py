@@ -20,6 +20,9 @@ _TITLES = {
     "in_band": "Share of time within 5 cm of the gap (true pose)",
     "wall_speed": "Speed along the wall, m/s (true pose)",
     "reward": "Reward a step (own sensors)",
+    "contact_rate": "Share of pushes so far that moved something (true state)",
+    "goal_cm": "Distance from the goal, cm (own camera)",
+    "surprise": "The model's loss on each new push",
     "error": "Normalised prediction error, median over sensors",
 }
 
@@ -36,7 +39,8 @@ class _Digest:
         self.stops: list[str] = []
         self.seconds = 0.0
         stride = 5
-        for sender, message in recording.read(Truth, Metrics, Health, Predictions, Stop):
+        poses = () if recording.spec.arm else (Truth,)
+        for sender, message in recording.read(*poses, Metrics, Health, Predictions, Stop):
             self.seconds = max(self.seconds, getattr(message, "t", 0))
             if type(message) is Truth:
                 if message.contact:
@@ -78,6 +82,8 @@ def write_run_report(run: Path) -> Path:
         page.warning(f"The robot was stopped: {reason}.")
     page.headline(describe_scores(summary))
     with plots.style():
+        if recording.spec.camera:
+            _add_table(page, recording, summary)
         if digest.poses:
             page.section("Path", "The body's centre, by the simulator's true state, which no learner sees.")
             path = plots.path_figure(recording.scene.get("room"), np.array(digest.poses), np.array([*digest.contacts]))
@@ -99,15 +105,25 @@ def _read_summary(folder: Path) -> dict[str, Any]:
         return {}
 
 
+def _add_table(page: Page, recording: Recording, summary: dict[str, Any]) -> None:
+    from critter.launch.report import film, table  # a rover's report need not load OpenCV
+
+    pushes = film.Film(recording.spec)
+    for _, message in recording.read(*film.KINDS):
+        pushes.feed(message)
+    table.add_table(page, pushes, summary, recording.folder)
+
+
 def _add_learning(page: Page, digest: _Digest) -> None:
     panels: dict[str, dict[str, plots.Curve]] = defaultdict(dict)
     for (sender, name), points in sorted(digest.metrics.items(), key=lambda item: (item[0][0] != "score", item[0])):
-        if (sender, name) not in (("score", "contacts"), ("score", "distance")):
+        if (sender, name) not in (("score", "contacts"), ("score", "distance"), ("score", "pushes")):
             family, _, label = name.partition(" ")
             t, values = np.array(points).T
             panels[_TITLES.get(family, f"{sender}: {family}")][label or sender] = t, values
     if panels:
-        page.section("Learning curve", "A normalised error of 1 is what always predicting the mean would get.")
+        key = ["A normalised error of 1 is what always predicting the mean would get."] * (_TITLES["error"] in panels)
+        page.section("Learning curve", *key)
         page.figure(plots.curves_figure(dict(list(panels.items())[:_PANELS])), "Learning curves")
 
 

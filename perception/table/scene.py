@@ -28,11 +28,15 @@ class Scene:
     """The same with nothing on it."""
     pieces: list[Piece]
     clutter: np.ndarray
-    """A mask of what cannot be seen, or is neither table nor piece."""
+    """A mask of what is neither table nor piece."""
+    view: View
 
-    def clearance(self, without: Piece | None = None) -> np.ndarray:
-        """Metres from each cell to the nearest thing on the table. Inside one it is negative."""
-        taken = self.clutter.copy()
+    def clearance(self, without: Piece | None = None, unseen: bool = True) -> np.ndarray:
+        """Metres from each cell to the nearest thing on the table. Inside one it is negative.
+
+        With `unseen`, what the camera cannot see counts as taken.
+        """
+        taken = self.clutter | (unseen & ~self.view.visible)
         for piece in self.pieces:
             if piece is not without:
                 taken[cell_of(piece.cells)] = 1
@@ -49,7 +53,7 @@ def parse(view: View, picture: np.ndarray, known: Sequence[Piece] = (), placed: 
     mask, bare = view.separate(top)
     count, labels, stats, _ = cv2.connectedComponentsWithStats(mask)
     blobs: list[Cells] = []
-    clutter = (~view.visible).view(np.uint8)
+    clutter = np.zeros_like(mask)
     for label in 1 + np.argsort(-stats[1:count, 4], kind="stable"):
         left, up, width, height, area = stats[label]
         rows, columns = np.nonzero(labels[up : up + height, left : left + width] == label)
@@ -61,7 +65,7 @@ def parse(view: View, picture: np.ndarray, known: Sequence[Piece] = (), placed: 
         shares = _share_out(top, blobs, known, placed)
         blobs = [part for blob, share in zip(blobs, shares, strict=True) for part in _split(top, blob, share, placed)]
     pieces = [measure(top, *blob, view.lean(complex(place_of(*blob).mean()))) for blob in blobs]
-    return Scene(top, bare, pieces, clutter)
+    return Scene(top, bare, pieces, clutter, view)
 
 
 def _share_out(top: np.ndarray, blobs: list[Cells], known: Sequence[Piece], placed: bool) -> list[list[Piece]]:

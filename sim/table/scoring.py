@@ -8,6 +8,7 @@ import numpy as np
 
 from critter.robot.messages import Goal, Layout, Metrics, Push
 from critter.robot.node import EVERY, Context, Inbox, Observer
+from critter.robot.runtime.hosts import ROBOT
 from critter.robot.settings import Settings
 from critter.sim.table.tasks import RULES, Task
 
@@ -25,14 +26,15 @@ class TableScore(Observer):
     def __init__(self, settings: Settings, context: Context) -> None:
         super().__init__(settings, context)
         self._task = msgspec.convert(context.scene.get("task"), Task | None)
-        self._asked = False
+        self._own_goal = False
+        """The user gave a goal, so the task is not what the arm was about."""
         self._layouts: dict[int, Layout] = {}
         self._waiting: list[Push] = []
         self._last: Layout | None = None
         self._pushes = self._contacts = 0
 
     def step(self, now: float, inbox: Inbox) -> Iterator[Metrics]:
-        self._asked |= bool(inbox[Goal])
+        self._own_goal |= any(goal.sender != ROBOT for goal in inbox.envelopes(Goal))
         for layout in inbox[Layout]:
             self._last = self._layouts[layout.seq] = layout
         self._waiting += inbox[Push]
@@ -52,7 +54,7 @@ class TableScore(Observer):
         scores: dict[str, Any] = {"pushes": self._pushes, "landings": self._last.landings}
         if self._pushes:
             scores["contact_rate"] = self._contacts / self._pushes
-        if (task := self._task) and self._asked:
+        if (task := self._task) and not self._own_goal:
             poses = self._last.poses.reshape(-1, 3).tolist()
             metres, degrees = task.errors(poses)
             others = np.array(poses)[len(task.goals) :, :2] - np.array(task.starts)[len(task.goals) :, :2]

@@ -23,7 +23,8 @@ from critter.sim.table.table import Table
 from critter.sim.table.tasks import RULES, TaskName
 from critter.sim.table.webcam import SIZE, Placed, Webcam
 
-_SUBSTEPS = 2
+_SUBSTEPS = 4
+"""With fewer, objects rock as they slide."""
 _JOINTS = list(range(6))
 _ZERO_ERROR = math.radians(3)
 _MOST_LAG = 0.12
@@ -67,6 +68,7 @@ class So101(Robot):
             fixedTimeStep=SPEC.period / _SUBSTEPS,
             numSolverIterations=25,
             deterministicOverlappingPairs=1,
+            contactBreakingThreshold=0.1,
             enableFileCaching=0,
         )
         self._chain = Chain(SPEC.arm)

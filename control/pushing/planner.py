@@ -1,0 +1,179 @@
+"""Model-predictive control: look, imagine pushes, make the best one, and look again."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+import numpy as np
+
+from critter.control.pushing.costs import Costs
+from critter.control.pushing.pusher import Pusher
+from critter.control.pushing.routine import Script
+from critter.control.pushing.search import Plan, SearchSettings, search
+from critter.perception.table.pieces import Piece
+from critter.perception.table.registration import Fit
+from critter.perception.table.scene import Scene
+from critter.perception.table.tracker import LostError, Target, Tracker
+from critter.perception.table.view import pairs
+from critter.perception.video.clips import Clip
+from critter.perception.video.files import find_model
+from critter.perception.video.learner import NAME
+from critter.robot import pictures
+from critter.robot.errors import CritterError
+from critter.robot.messages import End, Goal, Imagined, Look, Message, Metrics, Move, Push, Status, Weights
+from critter.robot.node import EVERY, NEWEST, Context, Inbox
+
+if TYPE_CHECKING:
+    from critter.perception.video.model import VideoModel
+
+_SURE = 0.5
+"""The share of the tolerance within which it stops. The rest allows for error in tracking."""
+_HARMLESS = 0.6
+_SAME_PUSH = 0.008
+_PATIENCE = 8
+"""Pushes in a row that bring the goal no nearer, after which it gives up."""
+
+
+class PlannerSettings(SearchSettings, frozen=True):
+    model: str | None = None
+    pixels: tuple[tuple[float, float, float, float], ...] = ()
+    """Goals: x and y of a pixel on an object, then of where that should be."""
+    picture: str | None = None
+    """A goal: a file with the camera's view of the table as it should be."""
+    metres: Annotated[float, msgspec.Meta(ge=0.002, le=0.2)] = 0.01
+    degrees: Annotated[float, msgspec.Meta(ge=2, le=180)] = 10
+    pushes: Annotated[int, msgspec.Meta(ge=1, le=10_000)] = 40
+    """As in `Goal`, for the goal given here."""
+
+    def __post_init__(self) -> None:
+        if self.search != "scripted":
+            find_model(self.model)
+        if self.pixels and self.picture:
+            raise CritterError("Give the planner pixels or a picture as its goal, not both.")
+        self.goal()
+
+    def goal(self) -> Goal | None:
+        picture = pictures.encode(pictures.read_picture(Path(self.picture))) if self.picture else b""
+        pixels = np.array(self.pixels, np.float32).ravel()
+        return Goal(pixels, picture, self.metres, self.degrees, self.pushes) if picture or self.pixels else None
+
+
+class Planner(Pusher):
+    """Pushes things to a goal by planning through a video model, and ends the run when it has finished or given up."""
+
+    Settings = PlannerSettings
+    inputs = {**Pusher.inputs, Goal: EVERY, Weights: NEWEST}
+    optional_inputs = (Weights,)
+    outputs = (Move, Look, Push, Status, Goal, Imagined, Metrics, End)
+
+    def __init__(self, settings: PlannerSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self._model: VideoModel | None = None
+        if settings.search != "scripted":
+            from critter.perception.video.models import load_model  # torch loads only in the process that plans
+
+            self._model = load_model(settings.model, context.spec)
+        self._goal = settings.goal()
+        self._futile: list[np.ndarray] = []
+        self._plan_ms: list[float] = []
+        self._facts: dict[str, Any] = {"outcome": "unfinished", "pushes": 0, "weights_taken": 0}
+
+    def step(self, now: float, inbox: Inbox) -> Iterator[Message]:
+        for goal in inbox[Goal]:
+            self._goal = self._goal or goal
+        for weights in inbox[Weights]:
+            if self._model and weights.name == NAME and np.isfinite(weights.array).all():
+                self._model.take_flat(weights.array)
+                self._facts["weights_taken"] += 1
+        yield from super().step(now, inbox)
+
+    def script(self) -> Script[None]:
+        yield from self.calibrated()
+        if self._goal:
+            yield self._goal  # for the record
+        else:
+            yield from self.see()
+            yield Status(self.now, "needs a goal", "Waiting for a goal.")
+        while not self._goal:
+            yield None
+        try:
+            finished, why = yield from self._pursue(self._goal)
+        except LostError as error:
+            finished, why = False, str(error)
+        self._facts |= {"outcome": "finished" if finished else "gave up", "why": why}
+        yield Status(self.now, "finished", why) if finished else Status(self.now, "gave up", f"Gave up. {why}")
+        yield from self.reported()
+        yield End()
+
+    def summary(self) -> dict[str, Any]:
+        return self._facts | {"plan_ms": [round(ms, 2) for ms in self._plan_ms]}
+
+    def _pursue(self, goal: Goal) -> Script[tuple[bool, str]]:
+        picture = yield from self.see()
+        tracker = Tracker(self.view, goal, pictures.decode(picture.data))
+        pushed: tuple[Piece, Fit] | tuple[()] = ()
+        nearest, stale, line = np.inf, 0, np.zeros(2, complex)
+        while True:
+            began = time.perf_counter()  # only for the summary
+            scene, targets = tracker.update(pictures.decode(picture.data), *pushed)
+            errors, made = np.array([target.error for target in targets]), self._facts["pushes"]
+            yield Metrics(self.now, {"goal_cm": 100 * float(errors.max())})
+            stuck = pushed and any(abs(piece.centre - pushed[0].centre) < 0.0007 for piece in scene.pieces)
+            self._futile = [*self._futile, line] if stuck else []
+            nearest, stale = (errors.sum(), 0) if errors.sum() < nearest - 0.002 else (nearest, stale + 1)
+            off = f"{100 * errors.max():.1f} cm from the goal, after {made} push{'es' * (made != 1)}"
+            plan, why = None, ""
+            if made >= goal.pushes:
+                why = "That is all the pushes allowed"
+            elif stale > _PATIENCE:
+                why = f"The last {_PATIENCE} pushes brought it no nearer"
+            elif errors.max() > _SURE * goal.metres:
+                with ExitStack() as stack:
+                    if self._model:
+                        from critter.perception.video.model import one_thread
+
+                        stack.enter_context(one_thread())
+                    piece, plan = self._choose(scene, targets, _SURE * goal.metres)
+                    imagined = self._imagine(scene, plan, picture.seq) if plan else None
+                why = "The tool cannot get at what must move"
+            if not plan:
+                return (True, f"Finished: {off}.") if errors.max() <= goal.metres else (False, f"{why}: it is {off}.")
+            self._plan_ms.append(1e3 * (time.perf_counter() - began))
+            if imagined:
+                yield imagined
+            line, pushed = plan.lines[0], (piece, Fit(complex(plan.first.turn), complex(plan.first.shift), 0))
+            picture, spoilt = yield from self.push(line, picture, 0)
+            self._facts["pushes"] += 1
+            if spoilt:
+                pushed = piece, Fit(1, 0, 0)
+
+    def _choose(self, scene: Scene, targets: list[Target], near: float) -> tuple[Piece, Plan | None]:
+        """Take the first target, nearest first, that can go all the way and harm nothing. Or else the best plan."""
+        clearance, past = scene.clearance(), Clip.of(scene)
+
+        def allowed(lines: np.ndarray) -> np.ndarray:
+            fresh = [np.abs(lines - futile).max(axis=1) > _SAME_PUSH for futile in self._futile]
+            return np.all([self.reach.allows(lines, clearance), *fresh], axis=0)
+
+        best: tuple[Piece, Plan | None] = targets[0].piece, None
+        for target in sorted((target for target in targets if target.error > near), key=lambda target: target.error):
+
+            def carry(points: np.ndarray, lines: np.ndarray, piece: Piece = target.piece) -> tuple[np.ndarray, np.ndarray]:
+                assert self._model
+                return self._model.carry(past, piece, points, pairs(lines).reshape(*lines.shape[:2], 4))
+
+            plan = search(self.settings, Costs(scene, target, self.reach, near), carry, allowed, self.rng)
+            if plan and plan.harm < _HARMLESS and plan.left < 1.5 * near and plan.gain > 0:
+                return target.piece, plan
+            if plan and (not best[1] or plan.gain > best[1].gain):
+                best = target.piece, plan
+        return best
+
+    def _imagine(self, scene: Scene, plan: Plan, seq: int) -> Imagined | None:
+        if not self._model:
+            return None
+        actions = pairs(plan.lines).reshape(-1, 4).astype(np.float32)
+        return Imagined(seq, self.now, actions.ravel(), pictures.encode(np.vstack(self._model.predict(Clip.of(scene), actions))))

@@ -1,0 +1,151 @@
+"""`critter eval`: episodes of a pushing task, each on a new simulated rig, scored by true state."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Generator, Mapping
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.stats import binomtest
+
+from critter.launch.processes.supervisor import ONE_THREAD
+from critter.launch.report.film import Film
+from critter.launch.runner import Session, for_nodes, prepare
+from critter.launch.schema import read_launch
+from critter.launch.wiring import Plan
+from critter.robot import limits
+from critter.robot.errors import CritterError, suggest
+from critter.robot.storage.files import check_unused, write_summary
+from critter.sim.table.tasks import RULES
+
+VERSION = 1
+_FILMS = 3
+"""Of the first successes, and of the first failures."""
+_SCORES = ("start", "goal", "final", "pushes", "error_metres", "error_degrees", "disturbed_metres", "landings")
+
+Episode = tuple[dict[str, Any], list[float], Film]
+
+
+def evaluate(
+    task: str,
+    model: str | Path | None = None,
+    *,
+    episodes: int = 100,
+    seed: int = 0,
+    set: Mapping[str, Any] | None = None,
+    out: str | Path | None = None,
+    workers: int = 1,
+    progress: Callable[[dict[str, Any]], None] = lambda _: None,
+) -> dict[str, Any]:
+    """Gives what summary.json holds. Each episode is the `push` launch, frozen, with `seed` plus its index."""
+    began, changes = time.monotonic(), dict(set or {})
+    if task not in RULES:
+        raise CritterError(f"Unknown task '{task}'. {suggest(task, RULES)}")
+    if not 1 <= episodes <= limits.EPISODES or workers < 1:
+        raise CritterError(f"Give from 1 to {limits.EPISODES:,} episodes, and at least one worker.")
+    if fixed := next((key for key in changes if key.endswith(("sim.task", "seed", ".pixels", ".picture"))), None):
+        raise CritterError(f"'{fixed}' cannot be set here: the task and --seed decide it.")
+    _plan(task, model, changes, seed + episodes - 1)
+    _plan(task, model, changes, seed)
+    if out:
+        check_unused(Path(out))
+    results, times, films, ended = [], [], dict[int, Film](), "finished"
+    play = partial(_episode, task, model, changes)
+    try:
+        with closing(_each(play, range(seed, seed + episodes), min(workers, episodes))) as played:
+            for result, plan_ms, film in played:
+                results.append(result)
+                times += plan_ms
+                if sum(other["success"] == result["success"] for other in results) <= _FILMS:
+                    films[result["seed"]] = film
+                progress(result)
+    except KeyboardInterrupt:
+        if not (results and out):
+            raise
+        ended = "interrupted"
+    successes = sum(result["success"] for result in results)
+    interval = binomtest(successes, len(results)).proportion_ci(method="wilson")
+    summary = {
+        "version": VERSION,
+        "task": task,
+        "model": model and str(model),
+        "set": {key: str(value) if isinstance(value, Path) else value for key, value in changes.items()},
+        "ended": ended,
+        "success_rate": successes / len(results),
+        "success_interval": [float(interval.low), float(interval.high)],
+        "plan_ms": float(np.median(times)) if times else None,
+        "median_pushes": float(np.median([result["pushes"] or 0 for result in results])),
+        "wall_seconds": round(time.monotonic() - began, 1),
+        "episodes": results,
+    }
+    if out:
+        from critter.launch.report.evaluation import write_evaluation_report
+
+        write_summary(Path(out), summary)
+        write_evaluation_report(Path(out), summary, films)
+    return summary
+
+
+def _plan(task: str, model: str | Path | None, changes: Mapping[str, Any], seed: int) -> Plan:
+    table = read_launch("push")
+    del table["nodes"]["learner"]
+    seconds = 120 + 10 * RULES[task].pushes  # only so that an arm that waits for help does not wait for ever
+    options = {"sim.task": task, "sim.objects": "unseen", "seconds": seconds, "seed": seed, "frozen": True}
+    return prepare(table, options | for_nodes(table, model=model) | dict(changes), record=False)
+
+
+def _episode(task: str, model: str | Path | None, changes: Mapping[str, Any], seed: int) -> Episode:
+    """One that fails once it has begun, as when the arm cannot calibrate, counts as a failure."""
+    plan = _plan(task, model, changes, seed)
+    session, film = Session(plan, "push", "inline", None), Film(plan.robot.spec)
+
+    def watch(envelopes: list[Any]) -> None:
+        for envelope in envelopes:
+            film.feed(envelope.message)
+
+    session.watch = watch
+    try:
+        session.run()
+    except CritterError:
+        if "start" not in session.summary:
+            raise
+    if session.signal:
+        raise KeyboardInterrupt
+    summary = session.summary
+    planner = summary["nodes"].get("planner", {})
+    result = {"seed": seed, "success": summary["success"], **{key: summary.get(key) for key in _SCORES}}
+    said = {"outcome": planner.get("outcome", "failed"), "why": summary.get("error") or planner.get("why", "Out of time.")}
+    return result | said, planner.get("plan_ms", []), film
+
+
+def _each(play: Callable[[int], Episode], seeds: range, workers: int) -> Generator[Episode, None, None]:
+    if workers == 1:
+        yield from map(play, seeds)
+        return
+    added = {name: value for name, value in ONE_THREAD.items() if name not in os.environ}
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _follow_parent)
+    try:
+        os.environ.update(added)  # children start as the work is handed out
+        results = pool.map(play, seeds)
+        for name in added:
+            del os.environ[name]
+        yield from results
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _follow_parent() -> None:
+    def exit_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, lambda *_: None)
+    threading.Thread(target=exit_with_parent, daemon=True).start()

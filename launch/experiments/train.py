@@ -1,0 +1,123 @@
+"""`critter train`: from recordings or video to a model folder with a report."""
+
+import fcntl
+import itertools
+import json
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from critter.perception.video.clips import read_clips
+from critter.perception.video.files import UNFINISHED, VERSION, WEIGHTS, need_torch
+from critter.robot.errors import CritterError
+from critter.robot.storage.files import check_unused, write_summary
+from critter.robot.storage.recording import Recording
+
+_CHECKPOINT = "checkpoint.safetensors"
+
+Progress = Callable[[str, int, int | None, str], None]
+"""Takes a stage's name, how much of it is done, out of how much if that is known, and a remark."""
+
+
+def train(
+    runs: str | Path | Sequence[str | Path],
+    out: str | Path,
+    *,
+    arch: str = "flow",
+    preset: str | None = None,
+    seed: int = 0,
+    set: Mapping[str, Any] | None = None,
+    device: str | None = None,
+    progress: Progress = lambda *_: None,
+) -> dict[str, Any]:
+    """Train a video model, and give what its summary.json holds. The same call goes on with one that was cut short."""
+    began, out = time.monotonic(), Path(out)
+    paths = [Path(run) for run in ([runs] if isinstance(runs, str | Path) else runs)]
+    need_torch()
+    if not (out / UNFINISHED).is_file():
+        check_unused(out)
+    import torch
+
+    from critter.launch.report.training import write_training_report
+    from critter.perception.video import models, training
+    from critter.perception.video.errors import prediction_errors
+
+    settings = models.settings_for(arch, preset, set or {})
+    each = [read_clips(path) for path in paths]
+    firsts = [next(clips, None) for clips in each]  # so that a bad input is named before any work is done
+    for path, first in zip(paths, firsts, strict=True):
+        if first is None:
+            raise CritterError(f"{path} holds no whole push. Let the arm play for longer: it first calibrates for 40 s.")
+    if not firsts or not (first := firsts[0]):
+        raise CritterError("Give at least one run to train on.")
+    arm = Recording(paths[0]).spec.arm if first.scenes else None
+    model = models.build(arch, settings, first.actions.shape[1], arm.blade if arm else None, seed)
+    device = device or ("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        model.to(device)
+    except (RuntimeError, AssertionError) as error:
+        raise CritterError(f"Cannot train on the device '{device}': {error!s:.100}") from None
+    job = {"arch": arch, "settings": msgspec.to_builtins(settings), "seed": seed, "inputs": [_identity(p) for p in paths]}
+    clips = (clip for start, rest in zip(firsts, each, strict=True) if start for clip in itertools.chain([start], rest))
+
+    def on_step(step: int, losses: list[float]) -> None:
+        remark = ", ".join(f"{name} {loss:.4g}" for name, loss in zip(("loss", "held out"), losses[1:], strict=False))
+        progress("Training", step, settings.steps, remark)
+
+    with _claimed(out, job), closing(training.Data(model, clips, out, lambda n: progress("Reading actions", n, None, ""))) as data:
+        resumed = (out / _CHECKPOINT).exists()
+        curve = training.fit(model, data, seed, out / _CHECKPOINT, on_step)
+        progress("Validating", 0, None, "")
+        models.save_model(model.eval(), out / WEIGHTS)
+        summary = {
+            "version": VERSION,
+            "arch": arch,
+            "settings": job["settings"],
+            "seed": seed,
+            "device": device,
+            "parameters": len(model.flat()),
+            "actions": data.actions,
+            "clips": data.clips,
+            "held_out": data.validated,
+            "resumed": resumed,
+            "errors": prediction_errors(model, data.kept),
+            "curve": curve,
+        }
+        write_training_report(out, model, data.kept, summary)
+        summary["wall_seconds"] = round(time.monotonic() - began, 1)
+        write_summary(out, summary)
+    return summary
+
+
+def _identity(path: Path) -> list[Any]:
+    files = sorted(path.glob("*.mcap")) if path.is_dir() else [path]
+    return [path.resolve().name, sum(file.stat().st_size for file in files)]
+
+
+@contextmanager
+def _claimed(out: Path, job: dict[str, Any]) -> Iterator[None]:
+    """The folder is marked as unfinished, and locked, until the block succeeds."""
+    out.mkdir(parents=True, exist_ok=True)
+    text, checkpoint = json.dumps(job, indent=2), out / _CHECKPOINT
+    with (out / UNFINISHED).open("a+") as marker:
+        try:
+            fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise CritterError(f"Another process is training {out}. Wait for it, or choose another --out.") from None
+        marker.seek(0)
+        if marker.read() != text:
+            if checkpoint.exists() or (out / WEIGHTS).exists():
+                raise CritterError(
+                    f"{out} holds unfinished training on other data or settings, which {UNFINISHED} there lists. "
+                    "Give those to go on, or choose another --out."
+                )
+            marker.truncate(0)
+            marker.write(text)
+            marker.flush()
+        yield
+        (out / UNFINISHED).unlink()
+        checkpoint.unlink(missing_ok=True)
