@@ -43,7 +43,9 @@ def rigid_fit(points: np.ndarray, carried: np.ndarray) -> Motions:
 class Costs:
     """For moving one target among the rest of a scene. The unit is about one push."""
 
-    def __init__(self, scene: Scene, target: Target, reach: Reach, near: float) -> None:
+    def __init__(self, scene: Scene, target: Target, reach: Reach, near: float, care: float = 1.0) -> None:
+        """`near` is how close counts as there, and `care` scales the cost of disturbing other things."""
+        self._care = care
         self.target, self.reach, self.near = target, reach, near
         self._others = scene.clearance(without=target.piece, unseen=False)
         self._outline = np.ascontiguousarray(target.piece.outline[::4])
@@ -64,7 +66,7 @@ class Costs:
         bounds = (*reach.ring, BEARING, CLEAR, _MARGIN, reach.blade[0] / 2, reach.blade[1], CELL)
         depths = _intrusions(*arrays, self._outline, self._others, CORNER, reach.axis, bounds).reshape(turn.shape)
         astray = np.maximum(reach.astray(after.turn * self._centre + after.shift) + spread - self._allowed - 0.008, 0)
-        return _DISTURB * depths + _ASTRAY * astray + _DOUBT * spread
+        return self._care * _DISTURB * depths + _ASTRAY * astray + _DOUBT * spread
 
 
 @njit(cache=True, inline="always")

@@ -14,9 +14,9 @@ from critter.robot.settings import Settings
 _BEHIND = 5
 """Periods by which the gate may be behind, before the trajectory waits for it."""
 _STUCK_SECONDS = 1.0
-_STILL = 0.004
-"""Radians a period."""
-_TOUCH_PERIODS = 8
+_STILL = 0.007
+"""Radians in two periods."""
+_TOUCH_PERIODS = 10
 _LEVEL = np.zeros(3)
 
 
@@ -36,7 +36,7 @@ class Follower(Node):
         self._held = False
         self._index = 0
         self._advanced = 0.0
-        self._readings = np.zeros(6)
+        self._readings: deque[np.ndarray] = deque(maxlen=3)
         self._heights: deque[tuple[float, float]] = deque(maxlen=_TOUCH_PERIODS)
 
     def step(self, now: float, inbox: Inbox) -> Iterator[Message]:
@@ -62,14 +62,13 @@ class Follower(Node):
     ) -> Literal["done", "touched", "blocked", "interrupted"] | None:
         if self._held or observation.source not in ("policy", "stopped"):
             return "interrupted"
-        readings, before = observation.values[:6].astype(float), self._readings
-        self._readings = readings
+        self._readings.append(readings := observation.values[:6].astype(float))
         if move.touch and self._touching(observation.action.astype(float), readings):
             return "touched"
         last = len(move.goals) - 1
         recent = move.goals[max(0, self._index - _BEHIND * self._stride) : self._index + 1]
         behind = np.abs(recent - observation.action).max(axis=1)
-        if self._index == last and behind[-1] < 1e-4 and np.abs(readings - before).max() < _STILL:
+        if self._index == last and behind[-1] < 1e-4 and np.ptp(self._readings, axis=0).max() < _STILL:
             return "done"
         if self._index < last and behind.min() < 0.03:
             self._index, self._advanced = min(last, self._index + self._stride), now
@@ -79,5 +78,5 @@ class Follower(Node):
         """The goal has gone on down, and the tool has not."""
         asked, reached = (self._chain.height(self._chain.frames(joints), _LEVEL) for joints in (goal, readings))
         self._heights.append((asked, reached))
-        first_asked, first_reached = self._heights[0]
-        return self._index > 2 * _TOUCH_PERIODS and first_asked - asked > 0.003 and first_reached - reached < 0.0008
+        descent, motion = np.ptp(self._heights, axis=0)
+        return descent > 0.005 and motion < 0.001

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 _SURE = 0.5
 """The share of the tolerance within which it stops. The rest allows for error in tracking."""
 _HARMLESS = 0.6
+_LANE = 0.05
+"""Metres from an object's route within which another is in its way."""
 _SAME_PUSH = 0.008
 _PATIENCE = 8
 """Pushes in a row that bring the goal no nearer, after which it gives up."""
@@ -136,7 +138,7 @@ class Planner(Pusher):
                         from critter.perception.video.model import one_thread
 
                         stack.enter_context(one_thread())
-                    piece, plan = self._choose(scene, targets, _SURE * goal.metres)
+                    piece, plan = self._choose(scene, targets, goal.metres, 0.7 ** max(0, stale - 1))
                     imagined = self._imagine(scene, plan, picture.seq) if plan else None
                 why = "The tool cannot get at what must move"
             if not plan:
@@ -150,23 +152,23 @@ class Planner(Pusher):
             if spoilt:
                 pushed = piece, Fit(1, 0, 0)
 
-    def _choose(self, scene: Scene, targets: list[Target], near: float) -> tuple[Piece, Plan | None]:
-        """Take the first target, nearest first, that can go all the way and harm nothing. Or else the best plan."""
-        clearance, past = scene.clearance(), Clip.of(scene)
+    def _choose(self, scene: Scene, targets: list[Target], metres: float, care: float) -> tuple[Piece, Plan | None]:
+        """The first target in turn that can get on well and harm nothing, or else the best plan of any."""
+        clearance, past, near = scene.clearance(), Clip.of(scene), _SURE * metres
 
         def allowed(lines: np.ndarray) -> np.ndarray:
             fresh = [np.abs(lines - futile).max(axis=1) > _SAME_PUSH for futile in self._futile]
             return np.all([self.reach.allows(lines, clearance), *fresh], axis=0)
 
         best: tuple[Piece, Plan | None] = targets[0].piece, None
-        for target in sorted((target for target in targets if target.error > near), key=lambda target: target.error):
+        for target in _in_turn([target for target in targets if target.error > near], metres):
 
             def carry(points: np.ndarray, lines: np.ndarray, piece: Piece = target.piece) -> tuple[np.ndarray, np.ndarray]:
                 assert self._model
                 return self._model.carry(past, piece, points, pairs(lines).reshape(*lines.shape[:2], 4))
 
-            plan = search(self.settings, Costs(scene, target, self.reach, near), carry, allowed, self.rng)
-            if plan and plan.harm < _HARMLESS and plan.left < 1.5 * near and plan.gain > 0:
+            plan = search(self.settings, Costs(scene, target, self.reach, near, care), carry, allowed, self.rng)
+            if plan and plan.harm < _HARMLESS and plan.left < max(1.5 * near, target.error - 0.1) and plan.gain > 0:
                 return target.piece, plan
             if plan and (not best[1] or plan.gain > best[1].gain):
                 best = target.piece, plan
@@ -177,3 +179,17 @@ class Planner(Pusher):
             return None
         actions = pairs(plan.lines).reshape(-1, 4).astype(np.float32)
         return Imagined(seq, self.now, actions.ravel(), pictures.encode(np.vstack(self._model.predict(Clip.of(scene), actions))))
+
+
+def _in_turn(targets: list[Target], metres: float) -> list[Target]:
+    """First those that lie in others' way, and last those whose goals will. Polishing waits until all are near."""
+    targets = [target for target in targets if target.error > 0.8 * metres] or targets
+    starts = np.array([target.piece.centre for target in targets])
+    ends = starts + [(target.goals - target.points).mean() for target in targets]
+    routes = np.linspace(starts, ends, 12)
+
+    def blocking(places: np.ndarray) -> np.ndarray:
+        nearness = np.clip(1.5 - np.abs(places[:, None, None] - routes).min(axis=1) / _LANE, 0, 1)
+        return nearness.sum(axis=1) - nearness.diagonal()
+
+    return [targets[i] for i in np.argsort(blocking(ends) - 0.3 * blocking(starts) + 2 * np.abs(ends - starts))]

@@ -16,6 +16,8 @@ SHORTEST, LONGEST = 0.002, 0.08
 """Metres that a push goes on after it meets its object."""
 BEARING = np.radians(68)
 _APPROACH = 0.009
+_OVER = 0.025
+"""Metres up the fingers that may meet an object's top. Far out they lean, so that part overhangs the tips."""
 _ELBOW_ROOM = 0.045
 """From an object's centre to the tool's, for a usual object."""
 
@@ -30,7 +32,8 @@ class Reach:
         self.ring = inner + 0.004, outer - 0.004
         self.home = self.ring[0] + _ELBOW_ROOM, self.ring[1] - _ELBOW_ROOM, BEARING - 0.25
         """Radii and bearing within which the tool can get all round an object."""
-        self.middle = self.axis + (inner + outer) / 2
+        self._radii = np.linspace(inner, outer, 40)
+        self._overhangs = _OVER * np.tan(inverse.tilt(inverse.radial(self._radii, LOW)))
         self.footprint = (np.array([0, -thickness / 2, -thickness])[:, None] + 1j * np.linspace(-width / 2, width / 2, 7)).ravel()
         """Points that cover the tool, in a push's frame."""
 
@@ -46,6 +49,8 @@ class Reach:
         beside = np.abs(local.imag - offsets[:, None]) - half
         meets = np.where(beside < 0, local.real, 0.05).min(axis=1)
         starts = np.where(beside < _APPROACH, local.real, 0.05).min(axis=1) - _APPROACH
+        overhangs = self._overhang(piece.centre + ways * (starts + 1j * offsets - self.blade[1] / 2))
+        starts -= np.maximum((overhangs * np.conj(ways)).real, 0)
         return piece.centre + ways[:, None] * (np.column_stack([starts, meets + travels]) + 1j * offsets[:, None])
 
     def allows(self, lines: np.ndarray, clearance: np.ndarray) -> np.ndarray:
@@ -54,7 +59,9 @@ class Reach:
         along = lines[:, :1] + (lines[:, 1:] - lines[:, :1]) * np.linspace(0, 1, 3) - ways * self.blade[1] / 2 - self.axis
         radii = np.abs(along)
         within = (radii >= self.ring[0]) & (radii <= self.ring[1]) & (np.abs(np.angle(along)) <= BEARING)
-        return within.all(axis=1) & (clearance[cell_of(lines[:, :1] + ways * self.footprint)].min(axis=1) >= CLEAR)
+        tips = lines[:, :1] + ways * self.footprint
+        covered = np.hstack([tips, tips + self._overhang(along[:, :1] + self.axis)])
+        return within.all(axis=1) & (clearance[cell_of(covered)].min(axis=1) >= CLEAR)
 
     def astray(self, centres: np.ndarray) -> np.ndarray:
         """Metres by which objects are outside the part where the tool can get all round them."""
@@ -62,3 +69,7 @@ class Reach:
         radii = np.abs(centres - self.axis)
         sideways = (np.abs(np.angle(centres - self.axis)) - bearing) * radii
         return np.maximum(np.maximum(inner - radii, radii - outer), np.maximum(sideways, 0))
+
+    def _overhang(self, places: np.ndarray) -> np.ndarray:
+        inward = self.axis - places
+        return inward / np.abs(inward) * np.interp(np.abs(inward), self._radii, self._overhangs)

@@ -1,6 +1,7 @@
 """Fitting a rig to what an arm saw of its own jaw, and to where it touched the table."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import cv2
@@ -97,8 +98,17 @@ def fit_rig(
 
     x = np.concatenate([camera, np.zeros(9)])
     scales = [0.01] * 6 + [20, 0.05] + [0.02] * 5 + [0.005, 0.01, 0.01, 1]
-    for loss in ("soft_l1", "cauchy"):
-        x = least_squares(errors, x, x_scale=scales, loss=loss, ftol=1e-4, max_nfev=40).x
+    measured = np.arange(len(errors(x))) < seen.size + len(touches)
+
+    def loss(squares: np.ndarray, power: float) -> np.ndarray:
+        """With its two derivatives. A measurement may be wild, but a prior is never given up."""
+        grown, powers = 1 + squares, np.where(measured, power, 1)
+        return np.array([(grown**powers - 1) / powers, grown ** (powers - 1), (powers - 1) * grown ** (powers - 2)])
+
+    for power in (0.5, 0.05):
+        x = least_squares(errors, x, x_scale=scales, loss=partial(loss, power=power), ftol=1e-4, max_nfev=40).x
+    if touches and (np.abs(errors(x)[measured][seen.size :]) < 4).sum() < max(3, len(touches) - 2):
+        raise CritterError("The places that the arm touched do not lie in one plane. Check that the table is flat and firm.")
     error = 1.48 * float(np.median(np.abs(errors(x)[: seen.size])))
     if not error < _WORST_PIXELS * size[0] / 640:
         raise CritterError(

@@ -25,6 +25,8 @@ class Piece:
     side: np.ndarray
     """The colour of its sides."""
     height: float
+    measured: bool
+    """False if the height is only a guess, since no edge showed between its side and its top."""
     lean: complex
     """See `View.lean`."""
     seen: tuple[np.ndarray, np.ndarray]
@@ -58,8 +60,8 @@ def unlike(some: np.ndarray, palette: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum(squared.min(axis=1), 0))
 
 
-def measure(top: np.ndarray, rows: np.ndarray, columns: np.ndarray, lean: complex) -> Piece:
-    """From the cells of the view that show it.
+def measure(top: np.ndarray, rows: np.ndarray, columns: np.ndarray, lean: complex, height: float | None = None) -> Piece:
+    """From the cells of the view that show it, and its height if that is known.
 
     The camera sees an upright object's footprint smeared along `lean`, by its height. The footprint is what stays
     inside that silhouette all the way up.
@@ -68,7 +70,7 @@ def measure(top: np.ndarray, rows: np.ndarray, columns: np.ndarray, lean: comple
     mask = np.zeros((rows.max() - first[0] + _BORDER + 1, columns.max() - first[1] + _BORDER + 1), np.float32)
     mask[rows - first[0], columns - first[1]] = 1
     soft = cv2.GaussianBlur(mask, (3, 3), 0.8)
-    height = _height(top, soft, first, lean)
+    height, measured = _height(top, soft, first, lean) if height is None else (height, False)
     for share in (1, 0.5, 0):  # a shape that leaves too little is not as high as it seemed
         rise = share * height * lean / CELL
         footprint = soft
@@ -91,6 +93,7 @@ def measure(top: np.ndarray, rows: np.ndarray, columns: np.ndarray, lean: comple
         top[*above.T],
         top[*core[near].T].mean(axis=0).astype(np.uint8),
         share * height,
+        measured,
         lean,
         (rows, columns),
         hues(top[*core[np.linspace(0, len(core) - 1, _PALETTE).astype(int)].T]),
@@ -104,7 +107,7 @@ def resample(loop: np.ndarray, count: int) -> np.ndarray:
     return np.interp(np.linspace(0, along[-1], count, endpoint=False), along, closed)
 
 
-def _height(top: np.ndarray, mask: np.ndarray, first: np.ndarray, lean: complex) -> float:
+def _height(top: np.ndarray, mask: np.ndarray, first: np.ndarray, lean: complex) -> tuple[float, bool]:
     """Walks up from the edge that faces the camera. At the object's height its side gives way to its top, which is
     lit differently. If nothing shows, it is of the usual height, or as high as its silhouette allows.
     """
@@ -113,7 +116,7 @@ def _height(top: np.ndarray, mask: np.ndarray, first: np.ndarray, lean: complex)
     rows, columns = np.nonzero((slope > 1) & (np.abs(mask - 0.5) < 0.3))
     steps = np.arange(0, _TALLEST * abs(lean) / CELL + 3, 0.5)
     if len(rows) < 4 or abs(lean) < 0.1:
-        return _USUAL_HEIGHT
+        return _USUAL_HEIGHT, False
     feet = rows + 1j * columns - way * (mask[rows, columns] - 0.5) * 4 / np.maximum(slope[rows, columns], 2) * 2
     walk = feet[:, None] + way * steps
     down, across = walk.real.astype(np.float32), walk.imag.astype(np.float32)
@@ -127,5 +130,5 @@ def _height(top: np.ndarray, mask: np.ndarray, first: np.ndarray, lean: complex)
     peaks = [i for i in range(2, len(profile) - 1) if profile[i - 1] <= profile[i] > profile[i + 1] and steps[i + 2] <= most + 1]
     best = max(peaks, key=profile.__getitem__, default=None)
     if best is None or profile[best] < 0.04:
-        return float(min(_USUAL_HEIGHT, most * CELL / abs(lean)))
-    return float(steps[best + 2] * CELL / abs(lean))
+        return float(min(_USUAL_HEIGHT, most * CELL / abs(lean))), False
+    return float(steps[best + 2] * CELL / abs(lean)), True

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -14,6 +14,9 @@ from critter.perception.table.view import CELL, SHAPE, View, cell_of, place_of
 _AREAS = (round(1.5e-4 / CELL**2), round(220e-4 / CELL**2))
 """Cells in a piece. What is smaller or larger is only something to keep clear of."""
 _MOST_PIECES = 24
+_TWO_COLOURS = 0.1
+_NECK = 0.8
+"""Of the smaller part's width."""
 _METRES = 2.0
 """What a metre counts for, against a difference of hue."""
 
@@ -30,6 +33,10 @@ class Scene:
     clutter: np.ndarray
     """A mask of what is neither table nor piece."""
     view: View
+
+    def at_height(self, piece: Piece, height: float) -> Piece:
+        """One of its pieces, measured again if it was taken to be of another height."""
+        return piece if abs(piece.height - height) < 0.0015 else measure(self.top, *piece.seen, piece.lean, height)
 
     def clearance(self, without: Piece | None = None, unseen: bool = True) -> np.ndarray:
         """Metres from each cell to the nearest thing on the table. Inside one it is negative.
@@ -66,6 +73,38 @@ def parse(view: View, picture: np.ndarray, known: Sequence[Piece] = (), placed: 
         blobs = [part for blob, share in zip(blobs, shares, strict=True) for part in _split(top, blob, share, placed)]
     pieces = [measure(top, *blob, view.lean(complex(place_of(*blob).mean()))) for blob in blobs]
     return Scene(top, bare, pieces, clutter, view)
+
+
+def taken_apart(scene: Scene) -> tuple[Scene, list[float]]:
+    """With each piece split that looks like two things: of two colours, joined by a neck.
+
+    Also gives the distance between each such pair. One thing of two colours keeps it from picture to picture.
+    """
+    pieces, distances = [], []
+    for piece in scene.pieces:
+        colours = hues(scene.top[piece.seen])[:, :3]
+        along = (colours - colours.mean(axis=0)) @ np.linalg.eigh(np.cov(colours.T))[1][:, -1]
+        low, high = np.quantile(along, (0.15, 0.85))
+        halves = [replace(piece, palette=_sample(hues(scene.top[piece.seen])[some])) for some in (along <= low, along >= high)]
+        parts = _split(scene.top, piece.seen, halves, placed=False) if high - low > _TWO_COLOURS else []
+        if len(parts) == 2 and _neck(*parts) < _NECK * np.sqrt(min(len(rows) for rows, _ in parts)):
+            pair = [measure(scene.top, *part, scene.view.lean(complex(place_of(*part).mean()))) for part in parts]
+            pieces += pair
+            distances.append(abs(pair[0].centre - pair[1].centre))
+        else:
+            pieces.append(piece)
+    return replace(scene, pieces=pieces), sorted(distances)
+
+
+def _sample(some: np.ndarray) -> np.ndarray:
+    return some[:: len(some) // 24 + 1]
+
+
+def _neck(one: Cells, other: Cells) -> float:
+    """The length, in cells, along which two parts touch."""
+    mask = np.zeros(SHAPE, np.uint8)
+    mask[one] = 1
+    return float(cv2.dilate(mask, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7)))[other].sum()) / 3
 
 
 def _share_out(top: np.ndarray, blobs: list[Cells], known: Sequence[Piece], placed: bool) -> list[list[Piece]]:

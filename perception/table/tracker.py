@@ -9,12 +9,13 @@ import numpy as np
 
 from critter.perception.table.pieces import Piece
 from critter.perception.table.registration import Fit, match, register
-from critter.perception.table.scene import Scene, parse
+from critter.perception.table.scene import Scene, parse, taken_apart
 from critter.perception.table.view import View, cell_of, place_of
 from critter.robot.errors import CritterError
 from critter.robot.messages import Goal
 from critter.robot.pictures import decode
 
+_UNMOVED = Fit(1, 0, 0)
 _NEAR = 0.008
 """Metres by which a pixel may miss its object."""
 
@@ -43,6 +44,25 @@ class Target:
         return float(self.errors(np.ones(1), np.zeros(1))[0])
 
 
+@dataclass
+class _Thing:
+    start: Piece
+    heights: list[float]
+    """Each that has been measured."""
+    wanted: Piece | None = None
+    now: Piece | None = None
+    fit: Fit = _UNMOVED
+    """From the start to now."""
+
+    def expected(self) -> Piece:
+        return self.start.moved(self.fit.turn, self.fit.shift)
+
+    def seen(self) -> Piece:
+        if not self.now:
+            raise LostError("An object that must move can no longer be seen.")
+        return self.now
+
+
 class Tracker:
     """Never trusts a model for where things are: its guess only tells apart what looks the same."""
 
@@ -55,58 +75,68 @@ class Tracker:
         for x, y in self._pairs.reshape(-1, 2):
             if not (0 <= x < view.size[1] and 0 <= y < view.size[0]):
                 raise LostError(f"The pixel {x:g},{y:g} is outside the picture, which is {view.size[1]}x{view.size[0]}.")
-        self._start: list[Piece] = []
-        self._wanted: dict[int, Piece] = {}
-        self._read_references([])
-        self._fits = [Fit(1, 0, 0)] * len(self._start)
-        self._now: dict[int, Piece] = dict(enumerate(self._start))
+        self._things = self._read_references(())
 
     def update(self, picture: np.ndarray, pushed: Piece | None = None, guess: Fit | None = None) -> tuple[Scene, list[Target]]:
         """`guess` is how the piece that was `pushed` is thought to have moved."""
-        known = []
-        for i, piece in self._now.items():
-            if piece is pushed and guess:
-                turn, shift, _ = self._fits[i]
-                self._fits[i] = Fit(guess.turn * turn, guess.turn * shift + guess.shift, 0)
-                piece = piece.moved(guess.turn, guess.shift)
-            known.append(piece)
-        scene = parse(self._view, picture, known)
-        if len(scene.pieces) > len(self._start):  # what seemed to be one thing may have come apart
-            before = self._start
-            self._read_references(scene.pieces)
-            origins = [min(range(len(before)), key=lambda i: abs(before[i].cells - p.centre).min()) for p in self._start]
-            self._fits = [self._fits[i] for i in origins]
-        expected = [fit.turn * piece.centre + fit.shift for piece, fit in zip(self._start, self._fits, strict=True)]
-        self._now = {i: scene.pieces[j] for i, j in match(self._start, scene.pieces, expected).items()}
-        for i, piece in self._now.items():
-            self._fits[i] = register(self._start[i], piece, self._fits[i].turn)[0]
+        for thing in self._things:
+            if guess and pushed and thing.now is pushed:
+                thing.fit = Fit(guess.turn * thing.fit.turn, guess.turn * thing.fit.shift + guess.shift, 0)
+        scene = parse(self._view, picture, [thing.expected() for thing in self._things])
+        if len(scene.pieces) > len(self._things):  # what seemed to be one thing may have come apart
+            things = self._read_references(scene.pieces)
+            if len(things) > len(self._things):
+                for thing in things:
+                    thing.fit = min(self._things, key=lambda old: np.abs(old.start.cells - thing.start.centre).min()).fit
+                self._things = things
+        found = match([thing.start for thing in self._things], scene.pieces, [t.expected().centre for t in self._things])
+        for i, thing in enumerate(self._things):
+            thing.now = None
+            if i in found:
+                piece = scene.pieces[found[i]]
+                thing.heights += [piece.height] * piece.measured
+                # One height for every picture of it, so that an error in that is the same in all, and cancels.
+                height = float(np.median(thing.heights or [thing.start.height]))
+                thing.start = self._start.at_height(thing.start, height)
+                thing.wanted = thing.wanted and self._wanted and self._wanted.at_height(thing.wanted, height)
+                thing.now = scene.pieces[found[i]] = scene.at_height(piece, height)
+                thing.fit = register(thing.start, thing.now, thing.fit.turn)[0]
         return scene, self._pose_targets() if self._wanted else self._point_targets()
 
-    def _read_references(self, known: Sequence[Piece]) -> None:
-        start = parse(self._view, self._start_picture, known, placed=False).pieces
-        if not start:
+    def _read_references(self, known: Sequence[Piece]) -> list[_Thing]:
+        """Each of the start and goal pictures helps to tell apart what touches in the other."""
+        start, goal = (
+            parse(self._view, picture, known, placed=False) if picture is not None else None
+            for picture in (self._start_picture, self._goal_picture)
+        )
+        if not (start and start.pieces):
             raise LostError("No object is to be seen on the table.")
-        if len(start) <= len(self._start):
-            return
-        if self._goal_picture is not None:
-            goal = parse(self._view, self._goal_picture, start, placed=False).pieces
-            if not goal:
-                raise LostError("No object is to be seen in the goal picture. Take it with this camera, as it stands.")
-            if len(goal) > len(start):
-                start = parse(self._view, self._start_picture, goal, placed=False).pieces
-            self._wanted = {i: goal[j] for i, j in match(start, goal).items()}
-        self._start = start
-
-    def _piece(self, i: int) -> Piece:
-        if i not in self._now:
-            raise LostError("An object that must move can no longer be seen.")
-        return self._now[i]
+        if goal and not goal.pieces:
+            raise LostError("No object is to be seen in the goal picture. Take it with this camera, as it stands.")
+        split, apart = taken_apart(start)
+        if goal and self._goal_picture is not None:
+            split_goal, apart_in_goal = taken_apart(goal)
+            if len(apart) == len(apart_in_goal) and np.allclose(apart, apart_in_goal, atol=0.005):
+                split, split_goal = start, goal
+            if len(start.pieces) > len(goal.pieces):
+                goal = parse(self._view, self._goal_picture, start.pieces, placed=False)
+            elif len(start.pieces) < len(goal.pieces):
+                start = parse(self._view, self._start_picture, goal.pieces, placed=False)
+            elif len(split.pieces) == len(split_goal.pieces):
+                start, goal = split, split_goal
+        else:
+            start = split
+        things = [_Thing(piece, [piece.height] * piece.measured) for piece in start.pieces]
+        for i, j in match(start.pieces, goal.pieces).items() if goal else ():
+            things[i].wanted = wanted = goal.pieces[j]
+            things[i].heights += [wanted.height] * wanted.measured
+        self._start, self._wanted = start, goal
+        return things
 
     def _pose_targets(self) -> list[Target]:
         """Two points about each centre, so far out that the allowed turn moves them by the allowed distance."""
         targets = []
-        for i, wanted in self._wanted.items():
-            piece = self._piece(i)
+        for piece, wanted in ((thing.seen(), thing.wanted) for thing in self._things if thing.wanted):
             points, goals = np.array([piece.centre]), np.array([[wanted.centre]])
             if self._goal.degrees < 180 and len(fits := register(piece, wanted)) <= 8:
                 reach = min(0.15, self._goal.metres / math.radians(self._goal.degrees))
@@ -120,16 +150,16 @@ class Tracker:
         ends: dict[int, list[tuple[complex, complex]]] = {}
         for pair in self._pairs:
             seen, goal = self._view.under(pair)
-            misses = [np.abs(place_of(*piece.seen) - seen).min() for piece in self._start]
+            misses = [np.abs(place_of(*thing.start.seen) - seen).min() for thing in self._things]
             if min(misses) > _NEAR:
                 raise LostError(f"No object is to be seen at the pixel {pair[0, 0]:g},{pair[0, 1]:g}.")
             if not self._view.visible[cell_of(goal)]:
                 raise LostError(f"The pixel {pair[1, 0]:g},{pair[1, 1]:g} is out of the arm's reach.")
             i = int(np.argmin(misses))
-            height, (turn, shift, _) = self._start[i].height_at(seen), self._fits[i]
+            height, (turn, shift, _) = self._things[i].start.height_at(seen), self._things[i].fit
             point = turn * (seen - height * self._view.lean(seen)) + shift
             ends.setdefault(i, []).append((point, goal - height * self._view.lean(goal)))
-        return [Target(self._piece(i), np.array(both)[:, 0], np.array(both)[None, :, 1]) for i, both in ends.items()]
+        return [Target(self._things[i].seen(), np.array(both)[:, 0], np.array(both)[None, :, 1]) for i, both in ends.items()]
 
     def _fitted(self, picture: np.ndarray) -> np.ndarray:
         (height, width), (theirs_high, theirs_wide) = self._view.size, picture.shape[:2]

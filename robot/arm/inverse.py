@@ -54,6 +54,13 @@ class Inverse:
         place[2] = self.chain.height(frames, np.zeros(3))
         return place
 
+    def tilt(self, joints: np.ndarray) -> np.ndarray:
+        return np.pi / 2 - joints[..., LIFT : FLEX + 1].sum(axis=-1)
+
+    def radial(self, radii: np.ndarray, z: float) -> np.ndarray:
+        """Joints for the tool straight ahead, at these distances from the pan axis."""
+        return self.joints(np.column_stack(np.broadcast_arrays(self.axis[0] + radii, self.axis[1], z, np.pi / 2)))
+
     def heading(self, joints: np.ndarray) -> float:
         return float(joints[ROLL] - joints[PAN] + np.pi / 2 - self._level_roll)
 
@@ -65,9 +72,8 @@ class Inverse:
     def ring(self, low: float, high: float) -> tuple[float, float]:
         """The distances from the pan axis at which the tool can work at height `low` and rise to `high`."""
         radii = np.arange(0.02, 0.6, 0.002)
-        poses = [np.column_stack([self.axis[0] + radii, 0 * radii, z + 0 * radii, np.pi / 2 + 0 * radii]) for z in (low, high)]
-        down, up = self.joints(poses[0]), self.joints(poses[1])
-        fine = (np.pi / 2 - down[:, LIFT : FLEX + 1].sum(axis=1) <= MOST_TILT) & np.isfinite(up[:, 0])
+        down, up = self.radial(radii, low), self.radial(radii, high)
+        fine = (self.tilt(down) <= MOST_TILT) & np.isfinite(up[:, 0])
         for joints in (down, up):
             fine[fine] = [self.chain.overlap(self.chain.frames(row)) == 0 for row in joints[fine]]
         return float(radii[fine].min()), float(radii[fine].max())

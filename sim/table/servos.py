@@ -1,4 +1,4 @@
-"""STS3215 servos, the 7.4 V model, as DC motors under proportional control.
+"""STS3215 servos, the 7.4 V model, as DC motors under PD control.
 
 The figures are the maker's stall torque, and one user's measurements of speed, backlash and sag. None has been checked
 against a servo by this project.
@@ -12,10 +12,12 @@ from numba import njit
 STALL_TORQUE = 1.6
 FREE_SPEED = 4.7
 BACKLASH = math.radians(1)
-ROTOR_INERTIA = 0.003
+ROTOR_INERTIA = 0.005
 """kg m2 that the geared motor adds about its joint. PyBullet has no such thing, so the link carries it."""
 _FULL_DUTY = 0.07
 """Radians of error, past the backlash, at which the motor gets its whole voltage."""
+_DAMPING = 1.5
+"""The derivative gain, against the motor's own damping. It and the friction are guesses, which stop ringing."""
 _FRICTION = 0.03
 
 
@@ -28,7 +30,8 @@ def drive(goals: np.ndarray, angles: np.ndarray, speeds: np.ndarray) -> np.ndarr
     out = np.empty((3, len(goals)))
     for i in range(len(goals)):
         error = goals[i] - angles[i]
-        duty = math.copysign(min(1.0, max(0.0, abs(error) - BACKLASH / 2) / _FULL_DUTY), error)
-        out[0, i], out[1, i] = duty, FREE_SPEED * duty
+        pull = math.copysign(max(0.0, abs(error) - BACKLASH / 2) / _FULL_DUTY, error)
+        duty = min(1.0, max(-1.0, pull - _DAMPING * speeds[i] / FREE_SPEED))
+        out[0, i], out[1, i] = duty, FREE_SPEED * min(1.0, max(-1.0, pull / (1 + _DAMPING)))
         out[2, i] = min(STALL_TORQUE, STALL_TORQUE * abs(duty - speeds[i] / FREE_SPEED) + _FRICTION)
     return out
