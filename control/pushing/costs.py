@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 
 from critter.control.pushing.pushes import BEARING, CLEAR, Reach
+from critter.control.pushing.routes import Detours
 from critter.perception.table.scene import Scene
 from critter.perception.table.tracker import Target
 from critter.perception.table.view import CELL, CORNER
@@ -13,7 +14,7 @@ from critter.perception.table.view import CELL, CORNER
 _STRIDE = 0.06
 """Metres from the goal that cost as much as one more push."""
 _MARGIN = 0.004
-_DISTURB = 120.0
+_DISTURB = 250.0
 """Pushes that it is worth not to go a metre into another object."""
 _ASTRAY = 150.0
 _DOUBT = 25.0
@@ -49,15 +50,17 @@ class Costs:
         self.target, self.reach, self.near = target, reach, near
         self._others = scene.clearance(without=target.piece, unseen=False)
         self._outline = np.ascontiguousarray(target.piece.outline[::4])
-        self._centre = target.piece.centre
+        self._centre, self._radius = target.piece.centre, target.piece.radius
         goal_centres = self._centre + (target.goals - target.points).mean(axis=1)
-        self._allowed = float(reach.astray(goal_centres).min())
+        self._allowed = float(reach.astray(goal_centres, self._radius).min())
         """The goal itself may lie near the edge."""
+        self._detours = Detours(self._others, reach, self._radius, goal_centres[0])
 
     def remaining(self, after: Motions, spread: np.ndarray | float) -> np.ndarray:
         """Roughly the pushes still needed. It is steep near the goal, so that finishing is worth a push."""
         error = np.hypot(self.target.errors(*after), spread)
-        return error / _STRIDE + error**2 / (error**2 + self.near**2)
+        detour = self._care * self._detours.at(after.turn * self._centre + after.shift)
+        return (error + np.minimum(detour, 3 * error)) / _STRIDE + error**2 / (error**2 + self.near**2)
 
     def of_push(self, before: Motions, after: Motions, lines: np.ndarray, spread: np.ndarray) -> np.ndarray:
         """Infinite where the tool cannot go."""
@@ -65,7 +68,7 @@ class Costs:
         arrays = (np.ascontiguousarray(part).ravel() for part in (turn, shift, *after, lines[..., 0], lines[..., 1]))
         bounds = (*reach.ring, BEARING, CLEAR, _MARGIN, reach.blade[0] / 2, reach.blade[1], CELL)
         depths = _intrusions(*arrays, self._outline, self._others, CORNER, reach.axis, bounds).reshape(turn.shape)
-        astray = np.maximum(reach.astray(after.turn * self._centre + after.shift) + spread - self._allowed - 0.008, 0)
+        astray = np.maximum(reach.astray(after.turn * self._centre + after.shift, self._radius) + spread - self._allowed - 0.008, 0)
         return self._care * _DISTURB * depths + _ASTRAY * astray + _DOUBT * spread
 
 

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 _SURE = 0.5
 """The share of the tolerance within which it stops. The rest allows for error in tracking."""
 _HARMLESS = 0.6
+_HINDER = 5.0
 _LANE = 0.05
 """Metres from an object's route within which another is in its way."""
 _SAME_PUSH = 0.008
@@ -161,13 +162,14 @@ class Planner(Pusher):
             return np.all([self.reach.allows(lines, clearance), *fresh], axis=0)
 
         best: tuple[Piece, Plan | None] = targets[0].piece, None
-        for target in _in_turn([target for target in targets if target.error > near], metres):
+        for target, hindrance in _in_turn([target for target in targets if target.error > near], metres):
 
             def carry(points: np.ndarray, lines: np.ndarray, piece: Piece = target.piece) -> tuple[np.ndarray, np.ndarray]:
                 assert self._model
                 return self._model.carry(past, piece, points, pairs(lines).reshape(*lines.shape[:2], 4))
 
             plan = search(self.settings, Costs(scene, target, self.reach, near, care), carry, allowed, self.rng)
+            plan = plan and plan._replace(gain=plan.gain - _HINDER * hindrance, harm=plan.harm + _HINDER * hindrance)
             if plan and plan.harm < _HARMLESS and plan.left < max(1.5 * near, target.error - 0.1) and plan.gain > 0:
                 return target.piece, plan
             if plan and (not best[1] or plan.gain > best[1].gain):
@@ -181,8 +183,11 @@ class Planner(Pusher):
         return Imagined(seq, self.now, actions.ravel(), pictures.encode(np.vstack(self._model.predict(Clip.of(scene), actions))))
 
 
-def _in_turn(targets: list[Target], metres: float) -> list[Target]:
-    """First those that lie in others' way, and last those whose goals will. Polishing waits until all are near."""
+def _in_turn(targets: list[Target], metres: float) -> list[tuple[Target, float]]:
+    """First those that lie in others' way, and last those whose goals will. Polishing waits until all are near.
+
+    With each is how many more routes it would block at its goal than another would.
+    """
     targets = [target for target in targets if target.error > 0.8 * metres] or targets
     starts = np.array([target.piece.centre for target in targets])
     ends = starts + [(target.goals - target.points).mean() for target in targets]
@@ -192,4 +197,6 @@ def _in_turn(targets: list[Target], metres: float) -> list[Target]:
         nearness = np.clip(1.5 - np.abs(places[:, None, None] - routes).min(axis=1) / _LANE, 0, 1)
         return nearness.sum(axis=1) - nearness.diagonal()
 
-    return [targets[i] for i in np.argsort(blocking(ends) - 0.3 * blocking(starts) + 2 * np.abs(ends - starts))]
+    hindrance = np.maximum(blocking(ends) - blocking(starts), 0)
+    order = np.argsort(blocking(ends) - 0.5 * blocking(starts) + 2 * np.abs(ends - starts))
+    return [(targets[i], float(hindrance[i] - hindrance.min())) for i in order]

@@ -83,7 +83,9 @@ class Player(Pusher):
         """A random safe push, unless something has strayed: then one that brings it back."""
         rng, reach, clearance = self.rng, self.reach, scene.clearance()
         centres = np.array([piece.centre for piece in scene.pieces], complex)
-        for i in np.argsort(-reach.astray(centres) - rng.uniform(0, 0.02, len(centres))):
+        sizes = np.array([piece.radius for piece in scene.pieces])
+        astray = reach.astray(centres, sizes)
+        for i in np.argsort(-astray - rng.uniform(0, 0.02, len(centres))):
             piece = scene.pieces[i]
             travels = SHORTEST + (LONGEST - SHORTEST) * rng.random(_TRIES) ** 1.7
             lines = reach.aim(piece, np.exp(2j * np.pi * rng.random(_TRIES)), rng.uniform(-1, 1, _TRIES), travels)
@@ -91,9 +93,9 @@ class Player(Pusher):
             ways = headings(lines)[:, None]
             ahead = (centres - piece.centre) * np.conj(ways)
             shoved = (np.abs(ahead.imag) < 0.04) & (ahead.real >= 0) & (ahead.real < travels[:, None] + 0.06)
-            worse = shoved * (reach.astray(centres + ways * travels[:, None]) - reach.astray(centres))
+            worse = shoved * (reach.astray(centres + ways * travels[:, None], sizes) - astray)
             safe = reach.allows(lines, clearance) & (worse.max(axis=1) <= 0)
-            if reach.astray(centres[i]) > 0.005:
+            if astray[i] > 0.005:
                 safe &= worse[:, i] < -0.002
             if safe.any():
                 return lines[safe.argmax()]

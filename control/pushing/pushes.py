@@ -18,8 +18,6 @@ BEARING = np.radians(68)
 _APPROACH = 0.009
 _OVER = 0.025
 """Metres up the fingers that may meet an object's top. Far out they lean, so that part overhangs the tips."""
-_ELBOW_ROOM = 0.045
-"""From an object's centre to the tool's, for a usual object."""
 
 
 class Reach:
@@ -29,9 +27,7 @@ class Reach:
         self.blade = width, thickness = inverse.chain.arm.blade
         self.axis = complex(*inverse.axis)
         inner, outer = inverse.ring(LOW, HOVER)
-        self.ring = inner + 0.004, outer - 0.004
-        self.home = self.ring[0] + _ELBOW_ROOM, self.ring[1] - _ELBOW_ROOM, BEARING - 0.25
-        """Radii and bearing within which the tool can get all round an object."""
+        self.ring = inner + 0.002, outer - 0.002
         self._radii = np.linspace(inner, outer, 40)
         self._overhangs = _OVER * np.tan(inverse.tilt(inverse.radial(self._radii, LOW)))
         self.footprint = (np.array([0, -thickness / 2, -thickness])[:, None] + 1j * np.linspace(-width / 2, width / 2, 7)).ravel()
@@ -63,12 +59,11 @@ class Reach:
         covered = np.hstack([tips, tips + self._overhang(along[:, :1] + self.axis)])
         return within.all(axis=1) & (clearance[cell_of(covered)].min(axis=1) >= CLEAR)
 
-    def astray(self, centres: np.ndarray) -> np.ndarray:
-        """Metres by which objects are outside the part where the tool can get all round them."""
-        inner, outer, bearing = self.home
-        radii = np.abs(centres - self.axis)
-        sideways = (np.abs(np.angle(centres - self.axis)) - bearing) * radii
-        return np.maximum(np.maximum(inner - radii, radii - outer), np.maximum(sideways, 0))
+    def astray(self, centres: np.ndarray, sizes: np.ndarray | float) -> np.ndarray:
+        """Metres by which objects of these radii are outside the part where the tool can get all round them."""
+        radii, room = np.abs(centres - self.axis), np.minimum(sizes, 0.045) + _APPROACH + self.blade[1] / 2
+        sideways = (np.abs(np.angle(centres - self.axis)) - BEARING) * radii
+        return np.maximum(np.maximum(np.maximum(self.ring[0] - radii, radii - self.ring[1]), sideways) + room, 0)
 
     def _overhang(self, places: np.ndarray) -> np.ndarray:
         inward = self.axis - places

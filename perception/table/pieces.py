@@ -38,6 +38,10 @@ class Piece:
     def centre(self) -> complex:
         return complex(self.cells.mean())
 
+    @property
+    def radius(self) -> float:
+        return float(np.quantile(np.abs(self.outline - self.centre), 0.8))
+
     def moved(self, turn: complex, shift: complex) -> "Piece":
         return replace(self, outline=turn * self.outline + shift, cells=turn * self.cells + shift)
 
@@ -112,6 +116,8 @@ def _height(top: np.ndarray, mask: np.ndarray, first: np.ndarray, lean: complex)
     lit differently. If nothing shows, it is of the usual height, or as high as its silhouette allows.
     """
     way = lean / max(abs(lean), 1e-6)
+    if abs(lean) >= 0.1 and (smear := _smear_of_disc(mask, way)):  # a curved side has no one shade
+        return min(_TALLEST, smear * CELL / abs(lean)), True
     slope = cv2.Sobel(mask, cv2.CV_32F, 0, 1) * way.real + cv2.Sobel(mask, cv2.CV_32F, 1, 0) * way.imag
     rows, columns = np.nonzero((slope > 1) & (np.abs(mask - 0.5) < 0.3))
     steps = np.arange(0, _TALLEST * abs(lean) / CELL + 3, 0.5)
@@ -132,3 +138,14 @@ def _height(top: np.ndarray, mask: np.ndarray, first: np.ndarray, lean: complex)
     if best is None or profile[best] < 0.04:
         return float(min(_USUAL_HEIGHT, most * CELL / abs(lean))), False
     return float(steps[best + 2] * CELL / abs(lean)), True
+
+
+def _smear_of_disc(mask: np.ndarray, way: complex) -> float | None:
+    """If the silhouette is that of a disc drawn out along `way`, by how many cells."""
+    edge = places(np.argwhere(np.abs(mask - 0.5) < 0.3))
+    edge = (edge - edge.mean()) / way
+    edge -= complex(edge.real.max() + edge.real.min(), edge.imag.max() + edge.imag.min()) / 2
+    smear = float(np.ptp(edge.real) - np.ptp(edge.imag))
+    radii = np.abs(edge - np.clip(edge.real, -abs(smear) / 2, abs(smear) / 2))
+    uneven = radii - np.polyval(np.polyfit(edge.real, radii, 1), edge.real)  # its top is nearer, and looks larger
+    return smear if smear > 1 and uneven.std() < 0.56 else None

@@ -124,7 +124,7 @@ def _share_out(top: np.ndarray, blobs: list[Cells], known: Sequence[Piece], plac
         shares[i].append(known[k])
         room[i] -= areas[k]
     for k in sorted(set(range(len(known))) - set(firsts)):
-        fitting = np.where(room > 0.35 * areas[k], costs[:, k], np.inf)
+        fitting = np.where(room > 0.15 * areas[k], costs[:, k], np.inf)
         if fitting.min() < 0.15:
             shares[i := int(fitting.argmin())].append(known[k])
             room[i] -= areas[k]
@@ -152,11 +152,13 @@ def _split(top: np.ndarray, blob: Cells, known: list[Piece], placed: bool) -> li
     for cost in costs:
         canvas[local] = cost
         cost[:] = cv2.blur(canvas, (3, 3))[local]
-    parts = []
+    # Each keeps its largest part, and the crumbs go to whichever of those is nearest.
+    distances = []
     for k in range(len(known)):
         canvas[local] = costs.argmin(axis=0) == k
-        labels = cv2.connectedComponents(cv2.morphologyEx(canvas.astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3))))[1][local]
-        own = labels == 1 + np.bincount(labels, minlength=2)[1:].argmax()
-        if own.sum() >= _AREAS[0]:
-            parts.append((blob[0][own], blob[1][own]))
-    return parts if sum(len(rows) for rows, _ in parts) > 0.8 * len(where) else [blob]
+        labels = cv2.connectedComponents(cv2.morphologyEx(canvas.astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3))))[1]
+        areas = np.bincount(labels.ravel(), minlength=2)[1:]
+        if areas.max() >= _AREAS[0]:
+            distances.append(cv2.distanceTransform((labels != 1 + areas.argmax()).view(np.uint8), cv2.DIST_L2, 3)[local])
+    owners = np.argmin(distances, axis=0) if distances else np.zeros(len(where))
+    return [(blob[0][owners == k], blob[1][owners == k]) for k in range(max(1, len(distances)))]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -15,6 +15,7 @@ from critter.robot.errors import CritterError
 from critter.robot.messages import Goal
 from critter.robot.pictures import decode
 
+_UNSEEN_LOOKS = 3
 _UNMOVED = Fit(1, 0, 0)
 _NEAR = 0.008
 """Metres by which a pixel may miss its object."""
@@ -51,6 +52,8 @@ class _Thing:
     """Each that has been measured."""
     wanted: Piece | None = None
     now: Piece | None = None
+    missed: int = 0
+    """Looks in a row at which it was not found."""
     fit: Fit = _UNMOVED
     """From the start to now."""
 
@@ -91,6 +94,7 @@ class Tracker:
                 self._things = things
         found = match([thing.start for thing in self._things], scene.pieces, [t.expected().centre for t in self._things])
         for i, thing in enumerate(self._things):
+            thing.missed = 0 if i in found else thing.missed + 1
             thing.now = None
             if i in found:
                 piece = scene.pieces[found[i]]
@@ -101,6 +105,9 @@ class Tracker:
                 thing.wanted = thing.wanted and self._wanted and self._wanted.at_height(thing.wanted, height)
                 thing.now = scene.pieces[found[i]] = scene.at_height(piece, height)
                 thing.fit = register(thing.start, thing.now, thing.fit.turn)[0]
+            elif thing.missed <= _UNSEEN_LOOKS and scene.clearance()[cell_of(np.array(thing.expected().centre))] < 0.015:
+                thing.now = replace(thing.expected(), seen=cell_of(thing.expected().cells))  # hidden, or in a heap
+                scene.pieces.append(thing.now)
         return scene, self._pose_targets() if self._wanted else self._point_targets()
 
     def _read_references(self, known: Sequence[Piece]) -> list[_Thing]:

@@ -1,5 +1,7 @@
 """Inverse kinematics for an arm that points its closed fingers down at a table."""
 
+import itertools
+
 import numpy as np
 
 from critter.robot.arm.chain import ELBOW, FLEX, JAW, LIFT, PAN, ROLL, Chain
@@ -57,9 +59,9 @@ class Inverse:
     def tilt(self, joints: np.ndarray) -> np.ndarray:
         return np.pi / 2 - joints[..., LIFT : FLEX + 1].sum(axis=-1)
 
-    def radial(self, radii: np.ndarray, z: float) -> np.ndarray:
+    def radial(self, radii: np.ndarray, z: float, heading: float = np.pi / 2) -> np.ndarray:
         """Joints for the tool straight ahead, at these distances from the pan axis."""
-        return self.joints(np.column_stack(np.broadcast_arrays(self.axis[0] + radii, self.axis[1], z, np.pi / 2)))
+        return self.joints(np.column_stack(np.broadcast_arrays(self.axis[0] + radii, self.axis[1], z, heading)))
 
     def heading(self, joints: np.ndarray) -> float:
         return float(joints[ROLL] - joints[PAN] + np.pi / 2 - self._level_roll)
@@ -70,12 +72,11 @@ class Inverse:
         return bearing + float(heading - bearing) % np.pi
 
     def ring(self, low: float, high: float) -> tuple[float, float]:
-        """The distances from the pan axis at which the tool can work at height `low` and rise to `high`."""
-        radii = np.arange(0.02, 0.6, 0.002)
-        down, up = self.radial(radii, low), self.radial(radii, high)
-        fine = (self.tilt(down) <= MOST_TILT) & np.isfinite(up[:, 0])
-        for joints in (down, up):
-            fine[fine] = [self.chain.overlap(self.chain.frames(row)) == 0 for row in joints[fine]]
+        """The distances from the pan axis at which the tool can work at height `low`, and rise to `high`, facing any way."""
+        radii = np.arange(0.04, 0.5, 0.003)
+        fine = self.tilt(self.radial(radii, low)) <= MOST_TILT
+        for z, heading in itertools.product(np.linspace(low, high, 3), np.linspace(0, np.pi, 5)):
+            fine[fine] = [self.chain.overlap(self.chain.frames(row)) == 0 for row in self.radial(radii[fine], z, heading)]
         return float(radii[fine].min()), float(radii[fine].max())
 
     def _solve(self, poses: np.ndarray, tilt: float) -> np.ndarray:
