@@ -10,12 +10,13 @@ from critter.launch.catalogue import NODES
 from critter.launch.runner import Session, prepare
 from critter.launch.schema import read_launch
 from critter.robot.errors import CritterError
-from critter.robot.messages import Message, Observation, Truth
+from critter.robot.messages import Layout, Message, Observation, Picture, Truth
 from critter.robot.node import Context, Inbox, Node
 from critter.robot.settings import read_toml
 from critter.robot.spec import Robot
 from critter.robot.storage.recording import Recording
 
+_WITH_OBSERVATIONS = (Truth, Picture, Layout)
 _READ_AHEAD = 1000
 """Observations, so that the poses recorded after them are at hand too."""
 
@@ -23,19 +24,19 @@ _READ_AHEAD = 1000
 class Playback(Node):
     """Publishes what the robot did, when it did. Commands reach nothing."""
 
-    outputs = (Observation, Truth)
+    outputs = (Observation, *_WITH_OBSERVATIONS)
 
     def __init__(self, settings: tuple[Recording, Callable[[], None]], context: Context) -> None:
         super().__init__(settings, context)
         recording, self._on_end = settings
-        self._messages = recording.read(Observation, Truth)
+        self._messages = recording.read(*self.outputs)
         self._observations: deque[Observation] = deque()
-        self._truths: dict[int, Truth] = {}
+        self._extras: dict[int, list[Message]] = {}
 
     def step(self, now: float, inbox: Inbox) -> Iterator[Message]:
         while len(self._observations) < _READ_AHEAD and (entry := next(self._messages, None)):
-            if type(message := entry[1]) is Truth:
-                self._truths[message.seq] = message
+            if type(message := entry[1]) is not Observation:
+                self._extras.setdefault(message.seq, []).append(message)
             else:
                 message.values.flags.writeable = message.action.flags.writeable = False
                 self._observations.append(message)
@@ -52,8 +53,7 @@ class Playback(Node):
     def _next(self) -> Iterator[Message]:
         observation = self._observations.popleft()
         yield observation
-        if truth := self._truths.pop(observation.seq, None):
-            yield truth
+        yield from self._extras.pop(observation.seq, ())
 
 
 def replay_session(run: Path, launch: str | None, changes: Mapping[str, Any], out: Path) -> Session:
@@ -66,6 +66,7 @@ def replay_session(run: Path, launch: str | None, changes: Mapping[str, Any], ou
 
     class Recorded(Robot):
         spec = recording.spec
+        scorer = "table-score" if "table" in recording.scene else "score"
 
         def stop(self) -> None:
             """It has no motors."""

@@ -34,3 +34,9 @@ def read_picture(path: Path) -> np.ndarray:
         return decode(path.read_bytes(), f"The picture {path}")
     except OSError as error:
         raise CritterError(f"Cannot read the picture {path}: {error.strerror}. Check the path.") from None
+
+
+def gain_between(picture: np.ndarray, other: np.ndarray) -> float:
+    """What to multiply a picture by, for it to have the exposure of another of much the same scene."""
+    some = (slice(None, None, picture.shape[1] // 48 + 1),) * 2
+    return float(np.median((other[some].sum(axis=-1) + 1.0) / (picture[some].sum(axis=-1) + 1.0)))

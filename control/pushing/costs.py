@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from critter.control.pushing.pushes import BEARING, CLEAR, Reach
+from critter.control.pushing.pushes import BEARING, CLEAR, LEEWAY, Reach
 from critter.control.pushing.routes import Detours
 from critter.perception.table.scene import Scene
 from critter.perception.table.tracker import Target
@@ -68,7 +68,7 @@ class Costs:
         arrays = (np.ascontiguousarray(part).ravel() for part in (turn, shift, *after, lines[..., 0], lines[..., 1]))
         bounds = (*reach.ring, BEARING, CLEAR, _MARGIN, reach.blade[0] / 2, reach.blade[1], CELL)
         depths = _intrusions(*arrays, self._outline, self._others, CORNER, reach.axis, bounds).reshape(turn.shape)
-        astray = np.maximum(reach.astray(after.turn * self._centre + after.shift, self._radius) + spread - self._allowed - 0.008, 0)
+        astray = np.maximum(reach.astray(after.turn * self._centre + after.shift, self._radius) + spread - self._allowed - LEEWAY, 0)
         return self._care * _DISTURB * depths + _ASTRAY * astray + _DOUBT * spread
 
 

@@ -14,6 +14,8 @@ CLEAR = 0.006
 """Metres that the tool keeps from every object as it comes down. It covers calibration error and backlash."""
 SHORTEST, LONGEST = 0.002, 0.08
 """Metres that a push goes on after it meets its object."""
+LEEWAY = 0.018
+"""Metres by which an object may be `astray`, and still be fetched back with slanting pushes."""
 BEARING = np.radians(68)
 _APPROACH = 0.009
 _OVER = 0.025

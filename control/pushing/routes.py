@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numba import njit
 
-from critter.control.pushing.pushes import Reach
+from critter.control.pushing.pushes import LEEWAY, Reach
 from critter.perception.table.view import CELL, CORNER, place_of
 
 _STRIDE = 4
@@ -19,7 +19,7 @@ class Detours:
     def __init__(self, clearance: np.ndarray, reach: Reach, radius: float, goal: complex) -> None:
         room = clearance[::_STRIDE, ::_STRIDE]
         grid = place_of(*_STRIDE * np.indices(room.shape))
-        blocked = np.clip((radius - room) / radius * 1.5, 0, 1) + np.clip(reach.astray(grid, radius) / 0.02 - 0.5, 0, 1)
+        blocked = np.clip((radius - room) / radius * 1.5, 0, 1) + np.clip((reach.astray(grid, radius) - LEEWAY) / 0.02, 0, 1)
         straight = np.abs(grid - goal)
         known = np.where(straight < max(0.015, straight.min() + CELL), straight, 9.0)
         step = np.full(room.shape, _STRIDE * CELL)

@@ -17,6 +17,7 @@ Allowed = Callable[[np.ndarray], np.ndarray]
 
 _STILL = Motions(np.ones(1, complex), np.zeros(1, complex))
 _LAST_WEIGHT = 1.5
+_CAREFUL = 0.055
 _TRIED = 160
 """Of each state's successors, how many of the nearest to the goal are checked for obstacles."""
 
@@ -70,6 +71,8 @@ def _candidates(costs: Costs, count: int, rng: np.random.Generator) -> np.ndarra
     angles = np.where(rng.random(count) < 0.35, rng.normal(towards, 0.5, count), rng.uniform(-np.pi, np.pi, count))
     longest = np.where(rng.random(count) < 0.6, min(LONGEST, 0.008 + 1.3 * target.error), LONGEST)
     across = rng.uniform(-1, 1, count) * np.where(rng.random(count) < 0.3, 0.4, 1)
+    if target.slippery:
+        across, longest = 0.3 * across, np.minimum(longest, _CAREFUL)
     return costs.reach.aim(target.piece, np.exp(1j * angles), across, rng.uniform(SHORTEST, longest))
 
 

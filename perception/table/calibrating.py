@@ -13,6 +13,7 @@ from critter.robot.arm.calibration import lens_of, sag_terms
 from critter.robot.arm.chain import JAW, Chain
 from critter.robot.errors import CritterError
 from critter.robot.messages import Rig
+from critter.robot.pictures import gain_between
 
 _FAN = np.exp(1j * np.radians([-70, -35, 0, 35, 70]))
 """Directions in the picture, from the way that the fingers point, in which the jaw's extent is measured."""
@@ -33,7 +34,7 @@ class Sighting(NamedTuple):
 
 def what_moved(first: np.ndarray, second: np.ndarray) -> np.ndarray | None:
     """The hull of what differs between two pictures, whatever its colour. None unless that is one small thing."""
-    gain = np.median(first[::8, ::8].sum(axis=-1) / (second[::8, ::8].sum(axis=-1) + 1.0))
+    gain = gain_between(second, first)
     first, second = (cv2.blur(image, (2, 2)) for image in (first, cv2.convertScaleAbs(second, alpha=gain)))
     change = cv2.transform(cv2.absdiff(first, second), _SUM)
     least = max(20, 4 * float(np.median(change[::8, ::8])))

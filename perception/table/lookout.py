@@ -11,6 +11,7 @@ from critter.robot.arm.calibration import Calibration
 from critter.robot.arm.chain import Chain
 from critter.robot.messages import Glance, Hold, Look, Message, Observation, Rig, Status
 from critter.robot.node import EVERY, NEWEST, Context, Inbox, Node
+from critter.robot.pictures import gain_between
 from critter.robot.settings import Settings
 
 _CHANGE = 28
@@ -38,7 +39,7 @@ class Lookout(Node):
         self._chain = Chain(arm)
         self._calibration: Calibration | None = None
         self._readings: deque[np.ndarray] = deque(maxlen=round((2 * context.period + camera.lag) / context.spec.period))
-        self._background = self._last = np.zeros(0, np.float32)
+        self._background = self._first = self._last = np.zeros(0, np.float32)
         self._known = np.zeros(0, bool)
         self._intruded = self._stirred = -np.inf
         self._holding = False
@@ -69,14 +70,13 @@ class Lookout(Node):
     def _intruder(self, glance: np.ndarray, calibration: Calibration, now: float) -> bool:
         image, scale = cv2.blur(glance, (2, 2)).astype(np.float32), glance.shape[1] / calibration.rig.width
         if not self._known.size:
-            self._background, self._last, self._known = image.copy(), image, np.zeros(image.shape[:2], bool)
+            self._background, self._first, self._known = image.copy(), image.copy(), np.zeros(image.shape[:2], bool)
+            self._last = image
+        image *= gain_between(image, self._first)
         recent = list(self._readings)[::-4]
         corners = np.concatenate([calibration.arm_in_picture(readings.astype(float)) for readings in recent])
         clear = arm_mask(image.shape, scale * corners, 4) == 0
         compared = clear & self._known
-        if compared[::4, ::4].any():
-            some = compared[::4, ::4]
-            image *= np.median(self._background[::4, ::4][some].sum(axis=1) / (image[::4, ::4][some].sum(axis=1) + 1))
         _, labels, stats, _ = cv2.connectedComponentsWithStats((_differs(image, self._background) & compared).view(np.uint8))
         outside = np.zeros(len(stats), bool)
         outside[np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])] = True

@@ -148,4 +148,4 @@ def _smear_of_disc(mask: np.ndarray, way: complex) -> float | None:
     smear = float(np.ptp(edge.real) - np.ptp(edge.imag))
     radii = np.abs(edge - np.clip(edge.real, -abs(smear) / 2, abs(smear) / 2))
     uneven = radii - np.polyval(np.polyfit(edge.real, radii, 1), edge.real)  # its top is nearer, and looks larger
-    return smear if smear > 1 and uneven.std() < 0.56 else None
+    return smear if smear > 1 and uneven.std() < 0.6 else None

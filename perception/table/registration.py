@@ -7,13 +7,14 @@ import numpy as np
 from numba import njit
 from scipy.optimize import linear_sum_assignment
 
-from critter.perception.table.pieces import Piece, unlike
+from critter.perception.table.pieces import Piece, hues, unlike
 
 _STARTS = 18
 _FAR = 0.004
 """Metres past which a point is taken to be hidden, or on something else."""
-_AS_GOOD = (1.2, 0.0002)
-"""A fit within this factor of the best, and this many metres more, cannot be told from it."""
+_OTHER_HUE = 0.15
+_SURPRISE = 0.0012
+"""Metres of mismatch that a radian from the expected turn counts for."""
 
 
 class Fit(NamedTuple):
@@ -25,21 +26,34 @@ class Fit(NamedTuple):
     """The mean distance between the outlines, in metres."""
 
 
-def register(source: Piece, target: Piece, expected: complex = 1) -> list[Fit]:
-    """Each motion that lays `source` on `target` about as well as the best: several if it is symmetric.
+def register(source: Piece, target: Piece, expected: complex = 1) -> Fit:
+    """The motion that lays `source` on `target`. What its shape leaves in doubt, the `expected` turn decides."""
+    fits = _fits(source, target, expected)
+    return min(fits, key=lambda fit: fit.mismatch + _SURPRISE * min(1.0, abs(fit.turn - expected)))
 
-    The first is the one whose turn is nearest to what was `expected`.
-    """
-    turns = expected * np.exp(2j * np.pi * np.arange(_STARTS) / _STARTS)
+
+def alignments(source: Piece, target: Piece, slack: float = 0.0002) -> list[Fit]:
+    """Each motion that lays `source` on `target` within `slack` of the best, which is first. A symmetric one has more."""
+    fits = sorted(_fits(source, target, 1)[1:], key=lambda fit: fit.mismatch)
+    good: list[Fit] = []
+    for fit in fits:
+        if fit.mismatch <= 1.2 * fits[0].mismatch + slack and all(abs(fit.turn - g.turn) > 0.2 for g in good):
+            good.append(fit)
+    return good
+
+
+def _fits(source: Piece, target: Piece, turn: complex) -> list[Fit]:
+    """The best shift with exactly that turn, and then the best motion from each start round the circle."""
+    turns = turn * np.exp(2j * np.pi * np.append(0, np.arange(_STARTS)) / _STARTS)
     turns, shifts, mismatches = _align(source.outline - source.centre, target.outline, target.centre, turns, _FAR)
-    good = np.flatnonzero(mismatches <= _AS_GOOD[0] * mismatches.min() + _AS_GOOD[1])
-    fits: list[Fit] = []
-    for i in good[np.argsort(mismatches[good])]:
-        if all(abs(turns[i] - fit.turn) > 0.2 for fit in fits):
-            fits.append(Fit(turns[i], shifts[i] - turns[i] * source.centre, mismatches[i]))
-    if len(fits) > _STARTS // 2:  # it is round, so its turn is not to be seen
-        fits.insert(0, Fit(expected, target.centre - expected * source.centre, mismatches.min()))
-    return sorted(fits, key=lambda fit: abs(fit.turn - expected))
+    shifts -= turns * source.centre
+    if np.ptp(source.palette[:, :3], axis=0).max() > _OTHER_HUE:  # its markings may tell what its shape does not
+        some, most = (slice(None, None, len(piece.cells) // count + 1) for piece, count in ((source, 24), (target, 150)))
+        there = turns[:, None] * source.cells[some] + shifts[:, None]
+        nearest = np.abs(there[..., None] - target.cells[most]).argmin(axis=-1)
+        differences = hues(target.colours[most])[nearest] - hues(source.colours[some])
+        mismatches += _FAR * (np.linalg.norm(differences, axis=-1) > _OTHER_HUE).mean(axis=1)
+    return list(map(Fit, turns.tolist(), shifts.tolist(), mismatches.tolist()))
 
 
 def match(sources: Sequence[Piece], targets: Sequence[Piece], expected: Sequence[complex] | None = None) -> dict[int, int]:
@@ -50,7 +64,7 @@ def match(sources: Sequence[Piece], targets: Sequence[Piece], expected: Sequence
             costs[i, j] = unlike(source.palette, target.palette).mean() + unlike(target.palette, source.palette).mean()
             costs[i, j] += 0.08 * abs(np.log(len(source.cells) / len(target.cells)))
             if expected is None:
-                costs[i, j] += 40 * register(source, target)[0].mismatch + 0.02 * abs(source.centre - target.centre)
+                costs[i, j] += 40 * alignments(source, target)[0].mismatch + 0.02 * abs(source.centre - target.centre)
             else:
                 costs[i, j] += 2 * min(abs(expected[i] - target.centre), 0.08)
     return {int(i): int(j) for i, j in zip(*linear_sum_assignment(costs), strict=True)}
@@ -77,8 +91,8 @@ def _align(
     shifts, mismatches, turns = np.full(len(turns), centre), np.zeros(len(turns)), turns.copy()
     for k in range(len(turns)):
         for step in range(8):
-            xx = yy = 0.3  # damping, which holds a round piece's turn where it began
-            aa, xy, xa, ya, ex, ey, ea = 3e-4, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+            xx = yy = 0.3  # damping, which also holds the first start's turn
+            aa, xy, xa, ya, ex, ey, ea = 3e-4 if k else 1e6, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
             for point in source[step % 2 :: 2 if step < 6 else 1]:
                 arm = turns[k] * point
                 error, normal = _nearest(arm + shifts[k], target)

@@ -8,13 +8,14 @@ import cv2
 import numpy as np
 
 from critter.perception.table.pieces import Piece
-from critter.perception.table.registration import Fit, match, register
+from critter.perception.table.registration import Fit, alignments, match, register
 from critter.perception.table.scene import Scene, parse, taken_apart
 from critter.perception.table.view import View, cell_of, place_of
 from critter.robot.errors import CritterError
 from critter.robot.messages import Goal
 from critter.robot.pictures import decode
 
+_ALIKE = 0.0014
 _UNSEEN_LOOKS = 3
 _UNMOVED = Fit(1, 0, 0)
 _NEAR = 0.008
@@ -33,6 +34,8 @@ class Target:
     points: np.ndarray
     goals: np.ndarray
     """A row for each way of meeting the goal."""
+    slippery: bool = False
+    """Its piece looks the same after a small turn, so a large turn between looks would lose the points."""
 
     def errors(self, turn: np.ndarray, shift: np.ndarray) -> np.ndarray:
         """The points' root mean square distance from the nearest goal, after each of these motions."""
@@ -104,7 +107,7 @@ class Tracker:
                 thing.start = self._start.at_height(thing.start, height)
                 thing.wanted = thing.wanted and self._wanted and self._wanted.at_height(thing.wanted, height)
                 thing.now = scene.pieces[found[i]] = scene.at_height(piece, height)
-                thing.fit = register(thing.start, thing.now, thing.fit.turn)[0]
+                thing.fit = register(thing.start, thing.now, thing.fit.turn)
             elif thing.missed <= _UNSEEN_LOOKS and scene.clearance()[cell_of(np.array(thing.expected().centre))] < 0.015:
                 thing.now = replace(thing.expected(), seen=cell_of(thing.expected().cells))  # hidden, or in a heap
                 scene.pieces.append(thing.now)
@@ -145,7 +148,7 @@ class Tracker:
         targets = []
         for piece, wanted in ((thing.seen(), thing.wanted) for thing in self._things if thing.wanted):
             points, goals = np.array([piece.centre]), np.array([[wanted.centre]])
-            if self._goal.degrees < 180 and len(fits := register(piece, wanted)) <= 8:
+            if self._goal.degrees < 180 and len(fits := alignments(piece, wanted)) <= 8:
                 reach = min(0.15, self._goal.metres / math.radians(self._goal.degrees))
                 points = piece.centre + np.array([-reach, reach])
                 goals = np.array([fit.turn * points + fit.shift for fit in fits])
@@ -166,7 +169,11 @@ class Tracker:
             height, (turn, shift, _) = self._things[i].start.height_at(seen), self._things[i].fit
             point = turn * (seen - height * self._view.lean(seen)) + shift
             ends.setdefault(i, []).append((point, goal - height * self._view.lean(goal)))
-        return [Target(self._things[i].seen(), np.array(both)[:, 0], np.array(both)[None, :, 1]) for i, both in ends.items()]
+        targets = []
+        for i, both in ends.items():
+            piece, (points, goals) = self._things[i].seen(), np.array(both).T
+            targets.append(Target(piece, points, goals[None], slippery=len(alignments(piece, piece, _ALIKE)) > 2))
+        return targets
 
     def _fitted(self, picture: np.ndarray) -> np.ndarray:
         (height, width), (theirs_high, theirs_wide) = self._view.size, picture.shape[:2]

@@ -7,6 +7,7 @@ import numpy as np
 
 from critter.perception.video.clips import Clip
 from critter.perception.video.model import VideoModel
+from critter.robot.pictures import gain_between
 
 AHEAD = (1, 3)
 METHODS = ("model", "copy", "shuffled")
@@ -30,7 +31,7 @@ def prediction_errors(model: VideoModel, clips: Sequence[Clip]) -> dict[str, dic
             others = every[rng.integers(len(every), size=len(actions))]
             guesses = model.predict(past, actions), [last] * len(actions), model.predict(past, others)
             for row, ahead in enumerate(AHEAD[: 1 + (len(actions) >= AHEAD[1])]):
-                real = _exposed_like(clip.pictures[t + ahead], last)
+                real = clip.pictures[t + ahead] * np.float32(gain_between(clip.pictures[t + ahead], last))
                 changed = seen & (np.abs(cv2.blur(real - last, (3, 3))).sum(axis=-1) > _CHANGED)
                 for column, guess in enumerate(guesses):
                     miss = (guess[ahead - 1] - real) / 255
@@ -44,8 +45,3 @@ def prediction_errors(model: VideoModel, clips: Sequence[Clip]) -> dict[str, dic
         for row, ahead in enumerate(AHEAD)
         if counts[row].all()
     }
-
-
-def _exposed_like(picture: np.ndarray, other: np.ndarray) -> np.ndarray:
-    gain = np.median((other[::4, ::4].sum(axis=-1) + 1.0) / (picture[::4, ::4].sum(axis=-1) + 1.0))
-    return picture * np.float32(gain)

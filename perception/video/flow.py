@@ -81,7 +81,7 @@ class Flow(VideoModel):
                     if k not in became.values() and np.abs(piece.cells - part.centre).min() < met[i, TRAVEL]
                 ]
                 outline = np.concatenate([after.pieces[j].outline, *broken_off])[:: 1 + len(broken_off)]
-                turn, shift, mismatch = register(piece, after.pieces[j])[0]
+                turn, shift, mismatch = register(piece, after.pieces[j])
                 moved = (turn * piece.centre + shift - piece.centre) / way
                 local = [(points - origin) / way / SCALE for points in (piece.centre, piece.outline, outline)]
                 rows.append((met[i, 3:], *local, moved / SCALE, np.angle(turn), 1 / (1 + (mismatch / _RIGID) ** 4)))

@@ -79,6 +79,10 @@ class Sna(VideoModel):
         self.motion = nn.Linear(4 * c * (size // 8) ** 2, settings.kernels * (2 * settings.reach + 1) ** 2)
         self.masks = nn.Conv2d(3 * c, settings.kernels + 1, 1)
         self.next_state = nn.Linear(2 * actions, actions)
+        with torch.no_grad():  # one kernel starts as the identity, or short training would only blur the picture
+            taps = (2 * settings.reach + 1) ** 2
+            self.motion.weight[:taps], self.motion.bias[:taps] = 0, torch.arange(taps) == taps // 2
+            self.masks.get_parameter("bias")[1] += 2
 
     def examples(self, clip: Clip) -> np.ndarray:
         """A record for each picture, with the action after it and the number of pictures that follow."""
@@ -110,8 +114,11 @@ class Sna(VideoModel):
 
     @torch.no_grad()
     def predict(self, past: Clip, actions: np.ndarray) -> list[np.ndarray]:
+        """A picture that is larger than the model's keeps its detail, and takes the predicted change."""
         pictures = self._imagine(past, actions[None], np.zeros((0, self.settings.size, self.settings.size)))[0]
-        return [cv2.resize(picture, past.pictures[-1].shape[1::-1]) for picture in np.rint(255 * pictures.transpose(0, 2, 3, 1)).astype(np.uint8)]
+        last = past.pictures[-1]
+        changes = 255 * pictures.transpose(0, 2, 3, 1) - self._shrunk(last)
+        return [cv2.add(last, cv2.resize(change, last.shape[1::-1]), dtype=cv2.CV_8U) for change in changes]
 
     @torch.no_grad()
     def carry(self, past: Clip, piece: Piece, points: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
