@@ -91,8 +91,8 @@ def predict(
     decimal: Annotated[Literal[".", ","] | None, Option(help="The decimal mark, if the file leaves doubt.")] = None,
 ) -> None:
     """Learn to predict every column of a table or recording."""
-    from critter.launch.predict import predict
-    from critter.launch.progress import progress_bar
+    from critter.launch.console.progress import progress_bar
+    from critter.launch.experiments.predict import predict
     from critter.robot.storage.files import new_folder
 
     try:
@@ -122,12 +122,14 @@ def train(
     changes: Changes = None,
 ) -> None:
     """Train a video model on what an arm did."""
+    from critter.launch.console.progress import progress_bar
+    from critter.launch.console.scores import describe_errors
     from critter.launch.experiments.train import train
-    from critter.launch.progress import progress_bar
-    from critter.launch.scores import describe_errors
 
     with progress_bar() as show:
-        summary = train(runs, out, arch=arch, preset=preset, seed=seed, set=_assignments(changes), device=device, progress=show)
+        summary = train(
+            runs, out, arch=arch, preset=preset, seed=seed, set=_assignments(changes), device=device, progress=show
+        )
     tested = "On held-out episodes" if summary["held_out"] else "On the same episode, since there is no other"
     print(f"Trained on {summary['actions']:,} actions in {summary['wall_seconds']:.0f} s. {tested}:")
     _print_figures(describe_errors(summary), out)
@@ -147,9 +149,9 @@ def eval_(
     changes: Changes = None,
 ) -> None:
     """Score a model on a pushing task, in simulation."""
+    from critter.launch.console.progress import progress_bar
+    from critter.launch.console.scores import describe_evaluation
     from critter.launch.experiments.evaluate import evaluate
-    from critter.launch.progress import progress_bar
-    from critter.launch.scores import describe_evaluation
     from critter.robot.storage.files import new_folder
 
     out, successes = out or new_folder("eval"), list[bool]()
@@ -161,7 +163,14 @@ def eval_(
             show("Episodes", len(successes), episodes, f"{sum(successes)} succeeded")
 
         summary = evaluate(
-            task, model, episodes=episodes, seed=seed, set=_assignments(changes), out=out, workers=workers, progress=progress
+            task,
+            model,
+            episodes=episodes,
+            seed=seed,
+            set=_assignments(changes),
+            out=out,
+            workers=workers,
+            progress=progress,
         )
     _print_figures(describe_evaluation(summary), out)
     if summary["ended"] == "interrupted":
@@ -178,7 +187,7 @@ def replay(
     changes: Changes = None,
 ) -> None:
     """Feed a recording to nodes again, into a new run folder."""
-    from critter.launch.replay import replay_session
+    from critter.launch.experiments.replay import replay_session
     from critter.robot.storage.files import new_folder
 
     options = {"load": load, "frozen": frozen or None} | _assignments(changes)
@@ -242,8 +251,8 @@ def _print_figures(figures: dict[str, str], folder: Path | None) -> None:
 
 
 def _show(session: "Session") -> None:
-    from critter.launch.scores import describe_scores
-    from critter.launch.terminal import Terminal
+    from critter.launch.console.scores import describe_scores
+    from critter.launch.console.terminal import Terminal
 
     with Terminal(session).showing():
         result = session.run()

@@ -53,7 +53,8 @@ def run(
     """Run a bundled launch file by name, or a TOML file by path. Inline, a node's exception is raised as it is.
 
     `nodes` adds nodes or, by name, replaces them; None removes one. `set` changes settings by dotted key, as `--set`
-    does. `goal` is a picture's path, or pairs of pixels such as `[((310, 240), (400, 260))]`. Nothing is written unless `out` names a run folder, so runs can go on side by side.
+    does. `goal` is a picture's path, or pairs of pixels such as `[((310, 240), (400, 260))]`.
+    Nothing is written unless `out` names a run folder, so runs can go on side by side.
     """
     if host not in get_args(Host):
         raise CritterError(f"Unknown host '{host}'. {suggest(host, get_args(Host))}")
@@ -112,7 +113,7 @@ def for_nodes(
     if episodes is not None:
         table.pop("seconds", None)
     look_for_modules_in(Path.cwd())
-    changes = {}
+    changes: dict[str, Any] = {}
     for option, (key, value) in options.items():
         if value is not None:
             uses = {name: str(node["use"]) for name, node in table.get("nodes", {}).items() if "use" in node}

@@ -12,6 +12,7 @@ from critter.launch.catalogue import NODES, launch_files
 from critter.robot import limits
 from critter.robot.errors import CritterError, check_version, suggest
 from critter.robot.settings import Positive, Settings, WallTask, convert, read_toml
+from critter.sim.table.shapes import SHAPES
 
 VERSION = 1
 
@@ -74,10 +75,8 @@ def change_paths(sim: dict[str, Any], nodes: Mapping[str, dict[str, Any]], chang
     places = [(sim, "room"), (sim, "objects")]
     places += [(node, key) for node in nodes.values() if str(node.get("use")) in NODES for key in ("model", "picture")]
     for table, key in places:
-        if isinstance(table.get(key), str):
-            path = change(Path(table[key]))
-            if key != "objects" or path.is_dir():  # which may also name one of the generator's sets
-                table[key] = str(path)
+        if isinstance(table.get(key), str) and not (key == "objects" and table[key] in SHAPES):
+            table[key] = str(change(Path(table[key])))
 
 
 def look_for_modules_in(folder: Path) -> None:

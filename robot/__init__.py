@@ -1,28 +1,50 @@
 """What all other packages share: specs, messages, nodes, their hosts, the safety gate and storage."""
 
 from critter.robot.errors import CritterError
-from critter.robot.messages import Command, Health, Metrics, Observation, Predictions, Stop, Truth, Weights
+from critter.robot.messages import (
+    Command,
+    End,
+    Goal,
+    Health,
+    Look,
+    Metrics,
+    Observation,
+    Picture,
+    Predictions,
+    Push,
+    Status,
+    Stop,
+    Truth,
+    Weights,
+)
 from critter.robot.node import EVERY, NEWEST, Context, Inbox, Node, Observer
 from critter.robot.settings import Settings
-from critter.robot.spec import Channel, Robot, Spec, Trip
+from critter.robot.spec import Camera, Channel, Robot, Spec, Trip
 
 __all__ = [
     "EVERY",
     "NEWEST",
+    "Camera",
     "Channel",
     "Command",
     "Context",
     "CritterError",
+    "End",
+    "Goal",
     "Health",
     "Inbox",
+    "Look",
     "Metrics",
     "Node",
     "Observation",
     "Observer",
+    "Picture",
     "Predictions",
+    "Push",
     "Robot",
     "Settings",
     "Spec",
+    "Status",
     "Stop",
     "Trip",
     "Truth",

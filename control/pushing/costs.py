@@ -68,7 +68,9 @@ class Costs:
         arrays = (np.ascontiguousarray(part).ravel() for part in (turn, shift, *after, lines[..., 0], lines[..., 1]))
         bounds = (*reach.ring, BEARING, CLEAR, _MARGIN, reach.blade[0] / 2, reach.blade[1], CELL)
         depths = _intrusions(*arrays, self._outline, self._others, CORNER, reach.axis, bounds).reshape(turn.shape)
-        astray = np.maximum(reach.astray(after.turn * self._centre + after.shift, self._radius) + spread - self._allowed - LEEWAY, 0)
+        astray = np.maximum(
+            reach.astray(after.turn * self._centre + after.shift, self._radius) + spread - self._allowed - LEEWAY, 0
+        )
         return self._care * _DISTURB * depths + _ASTRAY * astray + _DOUBT * spread
 
 
@@ -121,6 +123,8 @@ def _intrusions(
         tool = margin
         for step in range(1, steps + 1):
             for side in (-1.0, 0.0, 1.0):
-                tool = min(tool, _room(field, corner, cell, starts[n] + along * (step / steps) + 1j * way * side * half))
+                tool = min(
+                    tool, _room(field, corner, cell, starts[n] + along * (step / steps) + 1j * way * side * half)
+                )
         depths[n] = max(0.0, began - least) + margin - tool
     return depths

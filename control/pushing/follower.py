@@ -17,7 +17,11 @@ _STUCK_SECONDS = 1.0
 _STILL = 0.007
 """Radians in two periods."""
 _TOUCH_PERIODS = 10
-_LEVEL = np.zeros(3)
+
+
+def taken_over(observation: Observation) -> bool:
+    """By a latched stop, a reflex or a person."""
+    return observation.source not in ("policy", "stopped")
 
 
 class Follower(Node):
@@ -30,7 +34,6 @@ class Follower(Node):
     def __init__(self, settings: Settings, context: Context) -> None:
         super().__init__(settings, context)
         self._chain = Chain(context.spec.arm_and_camera(context.name)[0])
-        self._chain.height(self._chain.frames(np.zeros(6)), _LEVEL)  # compiles before the clock starts
         self._stride = round(context.period / context.spec.period)
         self._move: Move | None = None
         self._held = False
@@ -60,7 +63,7 @@ class Follower(Node):
     def _advance(
         self, now: float, observation: Observation, move: Move
     ) -> Literal["done", "touched", "blocked", "interrupted"] | None:
-        if self._held or observation.source not in ("policy", "stopped"):
+        if self._held or taken_over(observation):
             return "interrupted"
         self._readings.append(readings := observation.values[:6].astype(float))
         if move.touch and self._touching(observation.action.astype(float), readings):
@@ -76,7 +79,7 @@ class Follower(Node):
 
     def _touching(self, goal: np.ndarray, readings: np.ndarray) -> bool:
         """The goal has gone on down, and the tool has not."""
-        asked, reached = (self._chain.height(self._chain.frames(joints), _LEVEL) for joints in (goal, readings))
+        asked, reached = (self._chain.height(self._chain.frames(joints)) for joints in (goal, readings))
         self._heights.append((asked, reached))
         descent, motion = np.ptp(self._heights, axis=0)
         return descent > 0.005 and motion < 0.001

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,10 +11,12 @@ import numpy as np
 
 from critter.control.pushing.costs import Costs
 from critter.control.pushing.pusher import Pusher
+from critter.control.pushing.routes import in_turn
 from critter.control.pushing.routine import Script
 from critter.control.pushing.search import Plan, SearchSettings, search
 from critter.perception.table.pieces import Piece
-from critter.perception.table.registration import Fit
+from critter.perception.table.practice import practice_scene
+from critter.perception.table.registration import Fit, register
 from critter.perception.table.scene import Scene
 from critter.perception.table.tracker import LostError, Target, Tracker
 from critter.perception.table.view import pairs
@@ -33,8 +35,7 @@ _SURE = 0.5
 """The share of the tolerance within which it stops. The rest allows for error in tracking."""
 _HARMLESS = 0.6
 _HINDER = 5.0
-_LANE = 0.05
-"""Metres from an object's route within which another is in its way."""
+"""Pushes that it is worth not to put an object in another's way."""
 _SAME_PUSH = 0.008
 _PATIENCE = 8
 """Pushes in a row that bring the goal no nearer, after which it gives up."""
@@ -70,6 +71,7 @@ class Planner(Pusher):
     Settings = PlannerSettings
     inputs = {**Pusher.inputs, Goal: EVERY, Weights: NEWEST}
     optional_inputs = (Weights,)
+    latency = 0.06
     outputs = (Move, Look, Push, Status, Goal, Imagined, Metrics, End)
 
     def __init__(self, settings: PlannerSettings, context: Context) -> None:
@@ -83,6 +85,11 @@ class Planner(Pusher):
         self._futile: list[np.ndarray] = []
         self._plan_ms: list[float] = []
         self._facts: dict[str, Any] = {"outcome": "unfinished", "pushes": 0, "weights_taken": 0}
+        scene = practice_scene(self.chain)
+        block = scene.pieces[0]
+        register(block, block)
+        target = Target(block, np.array([block.centre]), np.array([[block.centre + 0.05j]]))
+        self._choose(scene, [target], 0.01, 1, msgspec.structs.replace(settings, samples=16, rounds=1))
 
     def step(self, now: float, inbox: Inbox) -> Iterator[Message]:
         for goal in inbox[Goal]:
@@ -134,14 +141,12 @@ class Planner(Pusher):
             elif stale > _PATIENCE:
                 why = f"The last {_PATIENCE} pushes brought it no nearer"
             elif errors.max() > _SURE * goal.metres:
-                with ExitStack() as stack:
-                    if self._model:
-                        from critter.perception.video.model import one_thread
-
-                        stack.enter_context(one_thread())
-                    piece, plan = self._choose(scene, targets, goal.metres, 0.7 ** max(0, stale - 1))
+                with self._model.alone() if self._model else nullcontext():
+                    piece, plan = self._choose(scene, targets, goal.metres, 0.7 ** max(0, stale - 1), self.settings)
                     imagined = self._imagine(scene, plan, picture.seq) if plan else None
                 why = "The tool cannot get at what must move"
+            if not plan and tracker.missing:
+                return False, f"The goal picture shows an object that is not on the table. The rest is {off}."
             if not plan:
                 return (True, f"Finished: {off}.") if errors.max() <= goal.metres else (False, f"{why}: it is {off}.")
             self._plan_ms.append(1e3 * (time.perf_counter() - began))
@@ -153,7 +158,9 @@ class Planner(Pusher):
             if spoilt:
                 pushed = piece, Fit(1, 0, 0)
 
-    def _choose(self, scene: Scene, targets: list[Target], metres: float, care: float) -> tuple[Piece, Plan | None]:
+    def _choose(
+        self, scene: Scene, targets: list[Target], metres: float, care: float, settings: SearchSettings
+    ) -> tuple[Piece, Plan | None]:
         """The first target in turn that can get on well and harm nothing, or else the best plan of any."""
         clearance, past, near = scene.clearance(), Clip.of(scene), _SURE * metres
 
@@ -162,13 +169,15 @@ class Planner(Pusher):
             return np.all([self.reach.allows(lines, clearance), *fresh], axis=0)
 
         best: tuple[Piece, Plan | None] = targets[0].piece, None
-        for target, hindrance in _in_turn([target for target in targets if target.error > near], metres):
+        for target, hindrance in in_turn([target for target in targets if target.error > near], metres):
 
-            def carry(points: np.ndarray, lines: np.ndarray, piece: Piece = target.piece) -> tuple[np.ndarray, np.ndarray]:
+            def carry(
+                points: np.ndarray, lines: np.ndarray, piece: Piece = target.piece
+            ) -> tuple[np.ndarray, np.ndarray]:
                 assert self._model
                 return self._model.carry(past, piece, points, pairs(lines).reshape(*lines.shape[:2], 4))
 
-            plan = search(self.settings, Costs(scene, target, self.reach, near, care), carry, allowed, self.rng)
+            plan = search(settings, Costs(scene, target, self.reach, near, care), carry, allowed, self.rng)
             plan = plan and plan._replace(gain=plan.gain - _HINDER * hindrance, harm=plan.harm + _HINDER * hindrance)
             if plan and plan.harm < _HARMLESS and plan.left < max(1.5 * near, target.error - 0.1) and plan.gain > 0:
                 return target.piece, plan
@@ -180,23 +189,6 @@ class Planner(Pusher):
         if not self._model:
             return None
         actions = pairs(plan.lines).reshape(-1, 4).astype(np.float32)
-        return Imagined(seq, self.now, actions.ravel(), pictures.encode(np.vstack(self._model.predict(Clip.of(scene), actions))))
-
-
-def _in_turn(targets: list[Target], metres: float) -> list[tuple[Target, float]]:
-    """First those that lie in others' way, and last those whose goals will. Polishing waits until all are near.
-
-    With each is how many more routes it would block at its goal than another would.
-    """
-    targets = [target for target in targets if target.error > 0.8 * metres] or targets
-    starts = np.array([target.piece.centre for target in targets])
-    ends = starts + [(target.goals - target.points).mean() for target in targets]
-    routes = np.linspace(starts, ends, 12)
-
-    def blocking(places: np.ndarray) -> np.ndarray:
-        nearness = np.clip(1.5 - np.abs(places[:, None, None] - routes).min(axis=1) / _LANE, 0, 1)
-        return nearness.sum(axis=1) - nearness.diagonal()
-
-    hindrance = np.maximum(blocking(ends) - blocking(starts), 0)
-    order = np.argsort(blocking(ends) - 0.5 * blocking(starts) + 2 * np.abs(ends - starts))
-    return [(targets[i], float(hindrance[i] - hindrance.min())) for i in order]
+        return Imagined(
+            seq, self.now, actions.ravel(), pictures.encode(np.vstack(self._model.predict(Clip.of(scene), actions)))
+        )

@@ -73,7 +73,9 @@ class Player(Pusher):
     def _ask_for_help(self, scene: Scene) -> Script[None]:
         """Returns when the table has changed."""
         self._counts["asked_for_help"] += 1
-        yield Status(self.now, "needs help", "Nothing that moves is left within reach. Put objects in front of the arm.")
+        yield Status(
+            self.now, "needs help", "Nothing that moves is left within reach. Put objects in front of the arm."
+        )
         while True:
             yield from self.wait(_HELP_SECONDS)
             if _changed(scene, parse(self.view, decode((yield from self.see()).data), scene.pieces)):

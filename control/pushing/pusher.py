@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from critter.control.pushing.follower import taken_over
 from critter.control.pushing.pushes import LOW, Reach
 from critter.control.pushing.routine import FAST, HOVER, Routine, Script
 from critter.perception.table.contact import headings
@@ -56,7 +57,7 @@ class Pusher(Routine):
     def see(self) -> Script[Picture]:
         """The table, with the arm at rest and no hand over it."""
         while True:
-            while self.holding:
+            while self.holding or taken_over(self.observation):
                 yield None
             if np.abs(self.calibration.settled(self.observation.action.astype(float)) - self.arm.rest)[:4].max() > 0.1:
                 yield from self.retire()
@@ -81,7 +82,10 @@ class Pusher(Routine):
             spoilt = "out of reach"
         elif (outcome := (yield from self.move([(down[:1], FAST), (down[1:], _DOWN_SPEED)]))) != "done":
             spoilt = outcome
-        elif self.chain.height(self.chain.frames(self.readings + self.calibration.zeros), self.calibration.plane) > LOW + _LANDED:
+        elif (
+            self.chain.height(self.chain.frames(self.readings + self.calibration.zeros), self.calibration.plane)
+            > LOW + _LANDED
+        ):
             spoilt = "landed on something"
         else:
             outcome = yield from self.move([(along, _PUSH_SPEED), (np.vstack([up, self.arm.rest]), FAST)])

@@ -32,7 +32,9 @@ class Reach:
         self.ring = inner + 0.002, outer - 0.002
         self._radii = np.linspace(inner, outer, 40)
         self._overhangs = _OVER * np.tan(inverse.tilt(inverse.radial(self._radii, LOW)))
-        self.footprint = (np.array([0, -thickness / 2, -thickness])[:, None] + 1j * np.linspace(-width / 2, width / 2, 7)).ravel()
+        self.footprint = (
+            np.array([0, -thickness / 2, -thickness])[:, None] + 1j * np.linspace(-width / 2, width / 2, 7)
+        ).ravel()
         """Points that cover the tool, in a push's frame."""
 
     def aim(self, piece: Piece, ways: np.ndarray, across: np.ndarray, travels: np.ndarray) -> np.ndarray:
@@ -54,7 +56,9 @@ class Reach:
     def allows(self, lines: np.ndarray, clearance: np.ndarray) -> np.ndarray:
         """Whether the tool can follow each line, and come down at its start on bare table."""
         ways = headings(lines)[:, None]
-        along = lines[:, :1] + (lines[:, 1:] - lines[:, :1]) * np.linspace(0, 1, 3) - ways * self.blade[1] / 2 - self.axis
+        along = (
+            lines[:, :1] + (lines[:, 1:] - lines[:, :1]) * np.linspace(0, 1, 3) - ways * self.blade[1] / 2 - self.axis
+        )
         radii = np.abs(along)
         within = (radii >= self.ring[0]) & (radii <= self.ring[1]) & (np.abs(np.angle(along)) <= BEARING)
         tips = lines[:, :1] + ways * self.footprint

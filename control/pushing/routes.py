@@ -1,14 +1,17 @@
-"""How much further an object must travel because of what is in its way."""
+"""Objects in each other's way: how much further one must travel, and which to move first."""
 
 import cv2
 import numpy as np
 from numba import njit
 
 from critter.control.pushing.pushes import LEEWAY, Reach
+from critter.perception.table.tracker import Target
 from critter.perception.table.view import CELL, CORNER, place_of
 
 _STRIDE = 4
 """Cells of the view in one of the route's."""
+_LANE = 0.05
+"""Metres from an object's route within which another is in its way."""
 _SLOW = 8.0
 """How many times as far it counts to go through another object, or out of reach."""
 
@@ -19,7 +22,9 @@ class Detours:
     def __init__(self, clearance: np.ndarray, reach: Reach, radius: float, goal: complex) -> None:
         room = clearance[::_STRIDE, ::_STRIDE]
         grid = place_of(*_STRIDE * np.indices(room.shape))
-        blocked = np.clip((radius - room) / radius * 1.5, 0, 1) + np.clip((reach.astray(grid, radius) - LEEWAY) / 0.02, 0, 1)
+        blocked = np.clip((radius - room) / radius * 1.5, 0, 1) + np.clip(
+            (reach.astray(grid, radius) - LEEWAY) / 0.02, 0, 1
+        )
         straight = np.abs(grid - goal)
         known = np.where(straight < max(0.015, straight.min() + CELL), straight, 9.0)
         step = np.full(room.shape, _STRIDE * CELL)
@@ -28,7 +33,28 @@ class Detours:
     def at(self, centres: np.ndarray) -> np.ndarray:
         cells = np.atleast_2d((centres - CORNER) / (_STRIDE * CELL))
         rows, columns = cells.real.astype(np.float32), cells.imag.astype(np.float32)
-        return cv2.remap(self._metres, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE).reshape(centres.shape)
+        return cv2.remap(self._metres, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE).reshape(
+            centres.shape
+        )
+
+
+def in_turn(targets: list[Target], metres: float) -> list[tuple[Target, float]]:
+    """First those that lie in others' way, and last those whose goals will. Polishing waits until all are near.
+
+    With each is how many more routes it would block at its goal than another would.
+    """
+    targets = [target for target in targets if target.error > 0.8 * metres] or targets
+    starts = np.array([target.piece.centre for target in targets])
+    ends = starts + [(target.goals - target.points).mean() for target in targets]
+    routes = np.linspace(starts, ends, 12)
+
+    def blocking(places: np.ndarray) -> np.ndarray:
+        nearness = np.clip(1.5 - np.abs(places[:, None, None] - routes).min(axis=1) / _LANE, 0, 1)
+        return nearness.sum(axis=1) - nearness.diagonal()
+
+    hindrance = np.maximum(blocking(ends) - blocking(starts), 0)
+    order = np.argsort(blocking(ends) - 0.5 * blocking(starts) + 2 * np.abs(ends - starts))
+    return [(targets[i], float(hindrance[i] - hindrance.min())) for i in order]
 
 
 @njit(cache=True)

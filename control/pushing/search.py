@@ -8,7 +8,6 @@ import numpy as np
 
 from critter.control.pushing.costs import Costs, Motions, rigid_fit
 from critter.control.pushing.pushes import LONGEST, SHORTEST
-from critter.perception.table.contact import headings
 from critter.robot.settings import Settings
 
 Carry = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -47,7 +46,9 @@ class Plan(NamedTuple):
     """Metres from the goal at its end."""
 
 
-def search(settings: SearchSettings, costs: Costs, carry: Carry, allowed: Allowed, rng: np.random.Generator) -> Plan | None:
+def search(
+    settings: SearchSettings, costs: Costs, carry: Carry, allowed: Allowed, rng: np.random.Generator
+) -> Plan | None:
     """None if no push can be made. Only the first push is checked by `allowed`, and only it will be made."""
     if settings.search == "scripted":
         return _scripted(costs, allowed)
@@ -103,7 +104,9 @@ def _beam(
         gain = idle * (depth + _LAST_WEIGHT) - float(totals[state[0], push[0]])
         if best is None or gain > best.gain:
             left = float(costs.target.errors(*states)[0])
-            best = Plan(_unrolled(lines[paths[0]], motions.pick(paths[0])), motions.pick(paths[0, 0]), gain, harm[0], left)
+            best = Plan(
+                _unrolled(lines[paths[0]], motions.pick(paths[0])), motions.pick(paths[0, 0]), gain, harm[0], left
+            )
     return best
 
 
@@ -112,8 +115,14 @@ def _varied(totals: np.ndarray, after: Motions, costs: Costs, width: int) -> np.
     order = np.argsort(totals)[: 40 * width]
     order = order[np.isfinite(totals[order])]
     turn = after.turn.ravel()[order]
-    centres = (turn * costs.target.piece.centre + after.shift.ravel()[order]) / np.clip(costs.target.error / 5, 0.003, 0.02)
-    keys = np.rint(centres.real) + 1e3 * np.rint(centres.imag) + 1e6 * np.rint(2 * np.angle(turn)) * (len(costs.target.points) > 1)
+    centres = (turn * costs.target.piece.centre + after.shift.ravel()[order]) / np.clip(
+        costs.target.error / 5, 0.003, 0.02
+    )
+    keys = (
+        np.rint(centres.real)
+        + 1e3 * np.rint(centres.imag)
+        + 1e6 * np.rint(2 * np.angle(turn)) * (len(costs.target.points) > 1)
+    )
     return order[np.sort(np.unique(keys, return_index=True)[1])[:width]]
 
 
@@ -144,7 +153,9 @@ def _cross_entropy(
         parts = lines[..., :1, None] + np.diff(lines, axis=-1)[..., None] * (np.arange(hold)[:, None] + (0, 1)) / hold
         motions, spread = predict(parts.reshape(len(lines), -1, 2))
         after, spread = motions.pick((..., slice(hold - 1, None, hold))), spread[:, hold - 1 :: hold]
-        before = Motions(*(np.insert(part[:, :-1], 0, start, axis=1) for part, start in zip(after, (1, 0), strict=True)))
+        before = Motions(
+            *(np.insert(part[:, :-1], 0, start, axis=1) for part, start in zip(after, (1, 0), strict=True))
+        )
         harms = np.minimum(costs.of_push(before, after, lines, spread), 10).sum(axis=1)
         totals = costs.remaining(after, spread) @ weights + harms + np.where(allowed(lines[:, 0]), 0, np.inf)
         order = np.argsort(totals)[: settings.elites]

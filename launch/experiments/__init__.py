@@ -1,1 +1,1 @@
-"""Training video models, and scoring them."""
+"""Work on recorded data and in simulation: prediction, replay, training video models, and scoring them."""

@@ -121,7 +121,10 @@ def _episode(task: str, model: str | Path | None, changes: Mapping[str, Any], se
     summary = session.summary
     planner = summary["nodes"].get("planner", {})
     result = {"seed": seed, "success": summary["success"], **{key: summary.get(key) for key in _SCORES}}
-    said = {"outcome": planner.get("outcome", "failed"), "why": summary.get("error") or planner.get("why", "Out of time.")}
+    said = {
+        "outcome": planner.get("outcome", "failed"),
+        "why": summary.get("error") or planner.get("why", "Out of time."),
+    }
     return result | said, planner.get("plan_ms", []), film
 
 

@@ -11,11 +11,10 @@ from typing import Any
 
 import msgspec
 
-from critter.perception.video.clips import read_clips
+from critter.perception.video.clips import open_input, read_clips
 from critter.perception.video.files import UNFINISHED, VERSION, WEIGHTS, need_torch
 from critter.robot.errors import CritterError
 from critter.robot.storage.files import check_unused, write_summary
-from critter.robot.storage.recording import Recording
 
 _CHECKPOINT = "checkpoint.safetensors"
 
@@ -37,6 +36,8 @@ def train(
     """Train a video model, and give what its summary.json holds. The same call goes on with one that was cut short."""
     began, out = time.monotonic(), Path(out)
     paths = [Path(run) for run in ([runs] if isinstance(runs, str | Path) else runs)]
+    if not (recordings := [open_input(path) for path in paths]):
+        raise CritterError("Give at least one run to train on.")
     need_torch()
     if not (out / UNFINISHED).is_file():
         check_unused(out)
@@ -47,28 +48,31 @@ def train(
     from critter.perception.video.errors import prediction_errors
 
     settings = models.settings_for(arch, preset, set or {})
-    each = [read_clips(path) for path in paths]
-    firsts = [next(clips, None) for clips in each]  # so that a bad input is named before any work is done
-    for path, first in zip(paths, firsts, strict=True):
-        if first is None:
-            raise CritterError(f"{path} holds no whole push. Let the arm play for longer: it first calibrates for 40 s.")
-    if not firsts or not (first := firsts[0]):
-        raise CritterError("Give at least one run to train on.")
-    arm = Recording(paths[0]).spec.arm if first.scenes else None
+    clips = itertools.chain.from_iterable(map(read_clips, paths))
+    first = next(clips)
+    clips = itertools.chain([first], clips)
+    arm = recordings[0].spec.arm if recordings[0] else None
     model = models.build(arch, settings, first.actions.shape[1], arm.blade if arm else None, seed)
     device = device or ("cuda" if torch.cuda.is_available() else "cpu")
     try:
         model.to(device)
     except (RuntimeError, AssertionError) as error:
         raise CritterError(f"Cannot train on the device '{device}': {error!s:.100}") from None
-    job = {"arch": arch, "settings": msgspec.to_builtins(settings), "seed": seed, "inputs": [_identity(p) for p in paths]}
-    clips = (clip for start, rest in zip(firsts, each, strict=True) if start for clip in itertools.chain([start], rest))
+    job = {
+        "arch": arch,
+        "settings": msgspec.to_builtins(settings),
+        "seed": seed,
+        "inputs": [_identity(p) for p in paths],
+    }
 
     def on_step(step: int, losses: list[float]) -> None:
         remark = ", ".join(f"{name} {loss:.4g}" for name, loss in zip(("loss", "held out"), losses[1:], strict=False))
         progress("Training", step, settings.steps, remark)
 
-    with _claimed(out, job), closing(training.Data(model, clips, out, lambda n: progress("Reading actions", n, None, ""))) as data:
+    with (
+        _claimed(out, job),
+        closing(training.Data(model, clips, out, lambda n: progress("Reading actions", n, None, ""))) as data,
+    ):
         resumed = (out / _CHECKPOINT).exists()
         curve = training.fit(model, data, seed, out / _CHECKPOINT, on_step)
         progress("Validating", 0, None, "")

@@ -156,7 +156,11 @@ class Supervisor:
         if isinstance(note, Opened):
             self._opened = note
             self._bus = Bus(
-                Path(self._bus_folder), SUPERVISOR, note.spec.name, self._plan.processes, (Metrics, Health, Status, Stop)
+                Path(self._bus_folder),
+                SUPERVISOR,
+                note.spec.name,
+                self._plan.processes,
+                (Metrics, Health, Status, Stop),
             )
             self._broadcast(note)
         elif isinstance(note, Ready):

@@ -91,11 +91,15 @@ def row(panels: Sequence[tuple[np.ndarray, str]]) -> np.ndarray:
 
 def gif(frames: Sequence[np.ndarray], milliseconds: int = 600) -> bytes:
     """It loops, and lingers on its last frame."""
-    smooth = [Image.fromarray(cv2.bilateralFilter(frame, 5, 16, 3)) for frame in frames]  # noise does not compress
-    palette = Image.fromarray(np.vstack(smooth[:: len(smooth) // 3 + 1])[::2, ::2]).quantize(255, Image.Quantize.MEDIANCUT)
-    first, *rest = (image.quantize(palette=palette, dither=Image.Dither.NONE) for image in smooth)
+    smooth = [cv2.bilateralFilter(frame, 5, 16, 3) for frame in frames]  # noise does not compress
+    palette = Image.fromarray(np.vstack(smooth[:: len(smooth) // 3 + 1])[::2, ::2]).quantize(
+        255, Image.Quantize.MEDIANCUT
+    )
+    first, *rest = (Image.fromarray(frame).quantize(palette=palette, dither=Image.Dither.NONE) for frame in smooth)
     durations = [milliseconds] * len(rest) + [4 * milliseconds]
-    first.save(out := io.BytesIO(), "GIF", save_all=True, append_images=rest, duration=durations, loop=0, optimize=False)
+    first.save(
+        out := io.BytesIO(), "GIF", save_all=True, append_images=rest, duration=durations, loop=0, optimize=False
+    )
     return out.getvalue()
 
 

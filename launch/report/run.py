@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from critter.launch.console.scores import describe_scores
 from critter.launch.report import plots
 from critter.launch.report.page import Page
-from critter.launch.scores import describe_scores
 from critter.robot.messages import Health, Metrics, Predictions, Stop, Truth
 from critter.robot.storage.recording import Recording
 

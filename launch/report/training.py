@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from matplotlib.figure import Figure
 
+from critter.launch.console.scores import describe_errors
 from critter.launch.report import film, plots
 from critter.launch.report.page import Page
-from critter.launch.scores import describe_errors
 from critter.perception.video.clips import Clip
 from critter.perception.video.errors import AHEAD, METHODS
 from critter.perception.video.model import VideoModel
@@ -27,7 +27,7 @@ def write_training_report(folder: Path, model: VideoModel, clips: Sequence[Clip]
     facts = f"{summary['parameters']:,} parameters · {summary['actions']:,} actions · {summary['settings']['steps']:,} steps"
     page = Page(f"{summary['arch']} model", f"{facts} on {summary['device']}")
     if not summary["held_out"]:
-        page.warning("There was one episode, so none was held out. This shows how well it fits, not how well it predicts.")
+        page.warning("There was one episode, so none was held out. This shows only how well it fits.")
     page.headline(describe_errors(summary))
     page.section(
         "Predicted beside real",

@@ -38,13 +38,15 @@ def what_moved(first: np.ndarray, second: np.ndarray) -> np.ndarray | None:
     first, second = (cv2.blur(image, (2, 2)) for image in (first, cv2.convertScaleAbs(second, alpha=gain)))
     change = cv2.transform(cv2.absdiff(first, second), _SUM)
     least = max(20, 4 * float(np.median(change[::8, ::8])))
-    # The whole arm stirs within its backlash, so a pixel counts only if nothing near it in the other picture is like it.
+    # The whole arm stirs within its backlash, so a pixel counts only if none near it in the other is like it.
     near = np.ones((2 * first.shape[1] // 320 + 1,) * 2, np.uint8)
     new = [
         cv2.max(cv2.subtract(one, cv2.dilate(other, near)), cv2.subtract(cv2.erode(other, near), one))
         for one, other in ((first, second), (second, first))
     ]
-    mask = cv2.morphologyEx((cv2.transform(cv2.max(*new), _SUM) > least).view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3)))
+    mask = cv2.morphologyEx(
+        (cv2.transform(cv2.max(*new), _SUM) > least).view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3))
+    )
     count, labels, stats, _ = cv2.connectedComponentsWithStats(mask)
     areas = stats[1:, cv2.CC_STAT_AREA]
     if count < 2 or not 1e-4 < areas.sum() / mask.size < 0.05:
@@ -71,13 +73,15 @@ def fit_rig(
     """
     if len(sightings) < _FEWEST:
         raise CritterError(
-            f"The camera saw the jaw move in only {len(sightings)} places. Aim it at the table in front of the arm, and "
-            "check that the jaw stands out from the table."
+            f"The camera saw the jaw move in only {len(sightings)} places. Aim it at the table in front of the "
+            "arm, and check that the jaw stands out from the table."
         )
 
     def jaws(zeros: np.ndarray) -> np.ndarray:
         """(sightings, 2, 8, 3): the corners of the jaw's fingertip, closed and open."""
-        return np.array([[chain.corners(chain.frames(q + zeros))[chain.fingertips[1]] for q in s.readings] for s in sightings])
+        return np.array(
+            [[chain.corners(chain.frames(q + zeros))[chain.fingertips[1]] for q in s.readings] for s in sightings]
+        )
 
     camera = _first_camera(jaws(np.zeros(6)).mean(axis=(1, 2)), sightings, size)
     lens = lens_of(camera, *size)
@@ -109,7 +113,9 @@ def fit_rig(
     for power in (0.5, 0.05):
         x = least_squares(errors, x, x_scale=scales, loss=partial(loss, power=power), ftol=1e-4, max_nfev=40).x
     if touches and (np.abs(errors(x)[measured][seen.size :]) < 4).sum() < max(3, len(touches) - 2):
-        raise CritterError("The places that the arm touched do not lie in one plane. Check that the table is flat and firm.")
+        raise CritterError(
+            "The places that the arm touched do not lie in one plane. Check that the table is flat and firm."
+        )
     error = 1.48 * float(np.median(np.abs(errors(x)[: seen.size])))
     if not error < _WORST_PIXELS * size[0] / 640:
         raise CritterError(
@@ -119,7 +125,8 @@ def fit_rig(
     zeros = np.append(0, x[8:13])
     terms = np.concatenate([sag_terms(chain, readings + zeros)[:JAW] for _, readings in rests])
     sag = np.linalg.lstsq(terms, np.concatenate([(readings - goal)[:JAW] for goal, readings in rests]))[0]
-    return Rig(now, *(np.array(part, np.float32) for part in (zeros, sag, x[13:16], x[:8])), *size, error)
+    zeros, sag, plane, camera = (np.array(part, np.float32) for part in (zeros, sag, x[13:16], x[:8]))
+    return Rig(now, zeros, sag, plane, camera, *size, error)
 
 
 def _first_camera(points: np.ndarray, sightings: Sequence[Sighting], size: tuple[int, int]) -> np.ndarray:

@@ -46,12 +46,15 @@ def contacts(shapes: np.ndarray, lines: np.ndarray, blade: tuple[float, float]) 
     half = blade[0] / 2
     rays = np.concatenate([-half - _WINGS[::-1], np.linspace(-half, half, _RAYS), half + _WINGS])
     found = np.zeros((len(lines), shapes.shape[1], 3 + FEATURES), np.float32)
-    _contacts(np.ascontiguousarray(shapes), np.ascontiguousarray(lines), half, blade[1], rays, found)
+    if found.size:
+        _contacts(np.ascontiguousarray(shapes), np.ascontiguousarray(lines), half, blade[1], rays, found)
     return found
 
 
 @njit(cache=True)
-def _contacts(shapes: np.ndarray, lines: np.ndarray, half: float, thick: float, rays: np.ndarray, found: np.ndarray) -> None:
+def _contacts(
+    shapes: np.ndarray, lines: np.ndarray, half: float, thick: float, rays: np.ndarray, found: np.ndarray
+) -> None:
     pieces, points = shapes.shape[1], shapes.shape[2] - 3
     local, meets = np.empty(shapes.shape[1:], np.complex128), np.empty(pieces)
     for n in range(len(lines)):
@@ -84,7 +87,13 @@ def _contacts(shapes: np.ndarray, lines: np.ndarray, half: float, thick: float, 
 
 @njit(cache=True)
 def _describe(
-    shape: np.ndarray, origin: complex, travel: float, second_hand: float, half: float, rays: np.ndarray, out: np.ndarray
+    shape: np.ndarray,
+    origin: complex,
+    travel: float,
+    second_hand: float,
+    half: float,
+    rays: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     points, odd, profile = len(shape) - 3, _EVEN, _EVEN + _ODD
     out[profile:] = _DEEP

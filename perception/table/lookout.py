@@ -77,7 +77,9 @@ class Lookout(Node):
         corners = np.concatenate([calibration.arm_in_picture(readings.astype(float)) for readings in recent])
         clear = arm_mask(image.shape, scale * corners, 4) == 0
         compared = clear & self._known
-        _, labels, stats, _ = cv2.connectedComponentsWithStats((_differs(image, self._background) & compared).view(np.uint8))
+        _, labels, stats, _ = cv2.connectedComponentsWithStats(
+            (_differs(image, self._background) & compared).view(np.uint8)
+        )
         outside = np.zeros(len(stats), bool)
         outside[np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])] = True
         outside[0] = False
@@ -86,7 +88,9 @@ class Lookout(Node):
             self._stirred = now
         elif found and now - self._stirred > _SETTLED_SECONDS:
             reach = 0.04 + np.linspace(0.1, 0.32, 24)[:, None] * np.exp(1j * np.linspace(-1, 1, 48))
-            x, y = np.clip(scale * calibration.to_picture(pairs(reach)), 0, np.array(labels.shape[::-1]) - 1).astype(int).T
+            x, y = (
+                np.clip(scale * calibration.to_picture(pairs(reach)), 0, np.array(labels.shape[::-1]) - 1).astype(int).T
+            )
             found = bool(intruder[y, x].any())
         if not found:  # what is only just coming in at the edge is not yet background
             cv2.copyTo(image, (clear & (intruder | ~outside[labels])).view(np.uint8), self._background)

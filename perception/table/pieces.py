@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from critter.perception.table.view import CELL, place_of, places
+from critter.perception.table.view import CELL, pairs, place_of, places
 
 OUTLINE = 64
 """Points in every outline."""
@@ -64,7 +64,9 @@ def unlike(some: np.ndarray, palette: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum(squared.min(axis=1), 0))
 
 
-def measure(top: np.ndarray, rows: np.ndarray, columns: np.ndarray, lean: complex, height: float | None = None) -> Piece:
+def measure(
+    top: np.ndarray, rows: np.ndarray, columns: np.ndarray, lean: complex, height: float | None = None
+) -> Piece:
     """From the cells of the view that show it, and its height if that is known.
 
     The camera sees an upright object's footprint smeared along `lean`, by its height. The footprint is what stays
@@ -87,7 +89,7 @@ def measure(top: np.ndarray, rows: np.ndarray, columns: np.ndarray, lean: comple
     contours = cv2.findContours(fine, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
     edge = place_of(*((max(contours, key=len)[:, 0, ::-1] - 1) / 3 + first).T)
     inside = np.argwhere(footprint > 0.5) + first
-    above = np.clip(np.rint(inside + (rise.real, rise.imag)).astype(int), 0, np.array(top.shape[:2]) - 1)
+    above = np.clip(np.rint(inside + pairs(np.array(rise))).astype(int), 0, np.array(top.shape[:2]) - 1)
     core = np.argwhere(cv2.erode(mask, np.ones((5, 5), np.uint8)) > 0) + first
     core = core if len(core) >= _PALETTE else np.column_stack([rows, columns])
     near = np.argsort((places(core) * np.conj(lean)).real)[: len(core) // 8 + 1]
@@ -133,7 +135,11 @@ def _height(top: np.ndarray, mask: np.ndarray, first: np.ndarray, lean: complex)
     # At steps[2:-2], and only well inside the silhouette, whose own edge is stronger.
     change = np.abs(light[:, 4:] - light[:, :-4])[:, :-2] * inside[:, 4:]
     profile = change.sum(axis=0) / np.maximum(inside[:, 4:].sum(axis=0), len(feet) / 2)
-    peaks = [i for i in range(2, len(profile) - 1) if profile[i - 1] <= profile[i] > profile[i + 1] and steps[i + 2] <= most + 1]
+    peaks = [
+        i
+        for i in range(2, len(profile) - 1)
+        if profile[i - 1] <= profile[i] > profile[i + 1] and steps[i + 2] <= most + 1
+    ]
     best = max(peaks, key=profile.__getitem__, default=None)
     if best is None or profile[best] < 0.04:
         return float(min(_USUAL_HEIGHT, most * CELL / abs(lean))), False

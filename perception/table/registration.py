@@ -33,7 +33,7 @@ def register(source: Piece, target: Piece, expected: complex = 1) -> Fit:
 
 
 def alignments(source: Piece, target: Piece, slack: float = 0.0002) -> list[Fit]:
-    """Each motion that lays `source` on `target` within `slack` of the best, which is first. A symmetric one has more."""
+    """Each motion that lays `source` on `target` within `slack` of the best, which is first. Symmetry adds more."""
     fits = sorted(_fits(source, target, 1)[1:], key=lambda fit: fit.mismatch)
     good: list[Fit] = []
     for fit in fits:
@@ -48,7 +48,9 @@ def _fits(source: Piece, target: Piece, turn: complex) -> list[Fit]:
     turns, shifts, mismatches = _align(source.outline - source.centre, target.outline, target.centre, turns, _FAR)
     shifts -= turns * source.centre
     if np.ptp(source.palette[:, :3], axis=0).max() > _OTHER_HUE:  # its markings may tell what its shape does not
-        some, most = (slice(None, None, len(piece.cells) // count + 1) for piece, count in ((source, 24), (target, 150)))
+        some, most = (
+            slice(None, None, len(piece.cells) // count + 1) for piece, count in ((source, 24), (target, 150))
+        )
         there = turns[:, None] * source.cells[some] + shifts[:, None]
         nearest = np.abs(there[..., None] - target.cells[most]).argmin(axis=-1)
         differences = hues(target.colours[most])[nearest] - hues(source.colours[some])
@@ -56,7 +58,9 @@ def _fits(source: Piece, target: Piece, turn: complex) -> list[Fit]:
     return list(map(Fit, turns.tolist(), shifts.tolist(), mismatches.tolist()))
 
 
-def match(sources: Sequence[Piece], targets: Sequence[Piece], expected: Sequence[complex] | None = None) -> dict[int, int]:
+def match(
+    sources: Sequence[Piece], targets: Sequence[Piece], expected: Sequence[complex] | None = None
+) -> dict[int, int]:
     """Which target each source is, by colour, size and shape, and by the centre that it is `expected` to have."""
     costs = np.zeros((len(sources), len(targets)))
     for i, source in enumerate(sources):

@@ -85,7 +85,9 @@ def taken_apart(scene: Scene) -> tuple[Scene, list[float]]:
         colours = hues(scene.top[piece.seen])[:, :3]
         along = (colours - colours.mean(axis=0)) @ np.linalg.eigh(np.cov(colours.T))[1][:, -1]
         low, high = np.quantile(along, (0.15, 0.85))
-        halves = [replace(piece, palette=_sample(hues(scene.top[piece.seen])[some])) for some in (along <= low, along >= high)]
+        halves = [
+            replace(piece, palette=_sample(hues(scene.top[piece.seen])[some])) for some in (along <= low, along >= high)
+        ]
         parts = _split(scene.top, piece.seen, halves, placed=False) if high - low > _TWO_COLOURS else []
         if len(parts) == 2 and _neck(*parts) < _NECK * np.sqrt(min(len(rows) for rows, _ in parts)):
             pair = [measure(scene.top, *part, scene.view.lean(complex(place_of(*part).mean()))) for part in parts]
@@ -145,7 +147,9 @@ def _split(top: np.ndarray, blob: Cells, known: list[Piece], placed: bool) -> li
     else:  # try each order along the blob's length
         along = ((where - where.mean()) * np.exp(-0.5j * np.angle(((where - where.mean()) ** 2).sum()))).real
         seeds = [where[part].mean() for part in np.array_split(np.argsort(along), len(known))]
-        tries = (costs + _METRES / 2 * np.abs(where - np.array(order)[:, None]) for order in itertools.permutations(seeds))
+        tries = (
+            costs + _METRES / 2 * np.abs(where - np.array(order)[:, None]) for order in itertools.permutations(seeds)
+        )
         costs = min(tries, key=lambda tried: tried.min(axis=0).sum())
     local = blob[0] - blob[0].min(), blob[1] - blob[1].min()
     canvas = np.zeros((local[0].max() + 1, local[1].max() + 1), np.float32)
@@ -159,6 +163,8 @@ def _split(top: np.ndarray, blob: Cells, known: list[Piece], placed: bool) -> li
         labels = cv2.connectedComponents(cv2.morphologyEx(canvas.astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3))))[1]
         areas = np.bincount(labels.ravel(), minlength=2)[1:]
         if areas.max() >= _AREAS[0]:
-            distances.append(cv2.distanceTransform((labels != 1 + areas.argmax()).view(np.uint8), cv2.DIST_L2, 3)[local])
+            distances.append(
+                cv2.distanceTransform((labels != 1 + areas.argmax()).view(np.uint8), cv2.DIST_L2, 3)[local]
+            )
     owners = np.argmin(distances, axis=0) if distances else np.zeros(len(where))
     return [(blob[0][owners == k], blob[1][owners == k]) for k in range(max(1, len(distances)))]

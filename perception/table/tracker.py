@@ -75,15 +75,19 @@ class Tracker:
     def __init__(self, view: View, goal: Goal, start: np.ndarray) -> None:
         self._view, self._goal, self._start_picture = view, goal, start
         self._goal_picture = self._fitted(decode(goal.picture, "The goal picture")) if goal.picture else None
+        if not (goal.picture or goal.pixels.size) or goal.pixels.size % 4:
+            raise LostError("A goal needs a picture, or four numbers for each pair of pixels.")
         self._pairs = goal.pixels.reshape(-1, 2, 2).astype(float)
-        if not goal.picture and not len(self._pairs):
-            raise LostError("The goal has neither pixels nor a picture.")
         for x, y in self._pairs.reshape(-1, 2):
             if not (0 <= x < view.size[1] and 0 <= y < view.size[0]):
-                raise LostError(f"The pixel {x:g},{y:g} is outside the picture, which is {view.size[1]}x{view.size[0]}.")
+                raise LostError(
+                    f"The pixel {x:g},{y:g} is outside the picture, which is {view.size[1]}x{view.size[0]}."
+                )
         self._things = self._read_references(())
 
-    def update(self, picture: np.ndarray, pushed: Piece | None = None, guess: Fit | None = None) -> tuple[Scene, list[Target]]:
+    def update(
+        self, picture: np.ndarray, pushed: Piece | None = None, guess: Fit | None = None
+    ) -> tuple[Scene, list[Target]]:
         """`guess` is how the piece that was `pushed` is thought to have moved."""
         for thing in self._things:
             if guess and pushed and thing.now is pushed:
@@ -93,9 +97,13 @@ class Tracker:
             things = self._read_references(scene.pieces)
             if len(things) > len(self._things):
                 for thing in things:
-                    thing.fit = min(self._things, key=lambda old: np.abs(old.start.cells - thing.start.centre).min()).fit
+                    thing.fit = min(
+                        self._things, key=lambda old: np.abs(old.start.cells - thing.start.centre).min()
+                    ).fit
                 self._things = things
-        found = match([thing.start for thing in self._things], scene.pieces, [t.expected().centre for t in self._things])
+        found = match(
+            [thing.start for thing in self._things], scene.pieces, [t.expected().centre for t in self._things]
+        )
         for i, thing in enumerate(self._things):
             thing.missed = 0 if i in found else thing.missed + 1
             thing.now = None
@@ -105,43 +113,50 @@ class Tracker:
                 # One height for every picture of it, so that an error in that is the same in all, and cancels.
                 height = float(np.median(thing.heights or [thing.start.height]))
                 thing.start = self._start.at_height(thing.start, height)
-                thing.wanted = thing.wanted and self._wanted and self._wanted.at_height(thing.wanted, height)
+                if thing.wanted and self._wanted:
+                    thing.wanted = self._wanted.at_height(thing.wanted, height)
                 thing.now = scene.pieces[found[i]] = scene.at_height(piece, height)
                 thing.fit = register(thing.start, thing.now, thing.fit.turn)
-            elif thing.missed <= _UNSEEN_LOOKS and scene.clearance()[cell_of(np.array(thing.expected().centre))] < 0.015:
+            elif (
+                thing.missed <= _UNSEEN_LOOKS and scene.clearance()[cell_of(np.array(thing.expected().centre))] < 0.015
+            ):
                 thing.now = replace(thing.expected(), seen=cell_of(thing.expected().cells))  # hidden, or in a heap
                 scene.pieces.append(thing.now)
         return scene, self._pose_targets() if self._wanted else self._point_targets()
 
+    @property
+    def missing(self) -> int:
+        """Objects in the goal picture that match none on the table."""
+        return max(0, len(self._wanted.pieces) - len(self._things)) if self._wanted else 0
+
     def _read_references(self, known: Sequence[Piece]) -> list[_Thing]:
-        """Each of the start and goal pictures helps to tell apart what touches in the other."""
-        start, goal = (
-            parse(self._view, picture, known, placed=False) if picture is not None else None
-            for picture in (self._start_picture, self._goal_picture)
-        )
-        if not (start and start.pieces):
+        start, goal = parse(self._view, self._start_picture, known, placed=False), None
+        if not start.pieces:
             raise LostError("No object is to be seen on the table.")
-        if goal and not goal.pieces:
-            raise LostError("No object is to be seen in the goal picture. Take it with this camera, as it stands.")
-        split, apart = taken_apart(start)
-        if goal and self._goal_picture is not None:
-            split_goal, apart_in_goal = taken_apart(goal)
-            if len(apart) == len(apart_in_goal) and np.allclose(apart, apart_in_goal, atol=0.005):
-                split, split_goal = start, goal
-            if len(start.pieces) > len(goal.pieces):
-                goal = parse(self._view, self._goal_picture, start.pieces, placed=False)
-            elif len(start.pieces) < len(goal.pieces):
-                start = parse(self._view, self._start_picture, goal.pieces, placed=False)
-            elif len(split.pieces) == len(split_goal.pieces):
-                start, goal = split, split_goal
+        if self._goal_picture is None:
+            start = taken_apart(start)[0]
         else:
-            start = split
+            start, goal = self._agreeing(start, self._goal_picture, known)
         things = [_Thing(piece, [piece.height] * piece.measured) for piece in start.pieces]
-        for i, j in match(start.pieces, goal.pieces).items() if goal else ():
-            things[i].wanted = wanted = goal.pieces[j]
-            things[i].heights += [wanted.height] * wanted.measured
+        if goal:
+            for i, j in match(start.pieces, goal.pieces).items():
+                things[i].wanted = wanted = goal.pieces[j]
+                things[i].heights += [wanted.height] * wanted.measured
         self._start, self._wanted = start, goal
         return things
+
+    def _agreeing(self, start: Scene, picture: np.ndarray, known: Sequence[Piece]) -> tuple[Scene, Scene]:
+        """The start and the goal. Each helps to tell apart what touches in the other."""
+        goal = parse(self._view, picture, known, placed=False)
+        if not goal.pieces:
+            raise LostError("No object is to be seen in the goal picture. Take it with this camera, as it stands.")
+        if len(start.pieces) > len(goal.pieces):
+            return start, parse(self._view, picture, start.pieces, placed=False)
+        if len(start.pieces) < len(goal.pieces):
+            return parse(self._view, self._start_picture, goal.pieces, placed=False), goal
+        (split_start, then), (split_goal, later) = taken_apart(start), taken_apart(goal)
+        moved_apart = len(then) == len(later) and not np.allclose(then, later, atol=0.005)
+        return (split_start, split_goal) if moved_apart else (start, goal)
 
     def _pose_targets(self) -> list[Target]:
         """Two points about each centre, so far out that the allowed turn moves them by the allowed distance."""

@@ -32,7 +32,9 @@ def place_of(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
 def cell_of(place: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The nearest row and column."""
     cells = (place - CORNER) / CELL
-    return np.clip(np.rint(cells.real), 0, SHAPE[0] - 1).astype(int), np.clip(np.rint(cells.imag), 0, SHAPE[1] - 1).astype(int)
+    return np.clip(np.rint(cells.real), 0, SHAPE[0] - 1).astype(int), np.clip(
+        np.rint(cells.imag), 0, SHAPE[1] - 1
+    ).astype(int)
 
 
 def arm_mask(shape: tuple[int, ...], corners: np.ndarray, margin: int) -> np.ndarray:

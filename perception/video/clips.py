@@ -54,7 +54,7 @@ class PushReader:
     """Turns an arm's messages into scenes before and after each push. A spoilt push is left out."""
 
     def __init__(self, spec: Spec) -> None:
-        self._chain = Chain(spec.arm_and_camera("training")[0])
+        self.chain = Chain(spec.arm_and_camera("training")[0])
         self._view: View | None = None
         self._pictures: OrderedDict[int, bytes] = OrderedDict()
         self._last: tuple[int, Scene] | None = None
@@ -62,7 +62,7 @@ class PushReader:
 
     def feed(self, message: Rig | Picture | Push) -> tuple[Scene, Scene] | None:
         if isinstance(message, Rig):
-            self._view = View(Calibration(message, self._chain))
+            self._view = View(Calibration(message, self.chain))
         elif isinstance(message, Picture):
             self._pictures[message.seq] = message.data
             if len(self._pictures) > _KEPT_PICTURES:
@@ -80,21 +80,32 @@ class PushReader:
         return None
 
 
+def open_input(path: Path) -> Recording | None:
+    """The recording at this path, or None if it is a video or an .npz file. It reads little."""
+    if path.suffix.lower() in (".npz", *VIDEOS) and not path.is_dir():
+        if not path.is_file():
+            raise CritterError(f"There is no file at {path}. Check the path.")
+        return None
+    recording = Recording(path)
+    if not (recording.spec.arm and recording.spec.camera):
+        raise CritterError(f"{path} has no pictures of pushes. Make some with `critter run play`.")
+    return recording
+
+
 def read_clips(path: Path) -> Iterator[Clip]:
     """From a run folder or recording, an .npz file, or a video with its actions in a .json file beside it."""
-    suffix = path.suffix.lower()
-    if suffix not in (".npz", *VIDEOS) or path.is_dir():
-        yield from _pushes(Recording(path))
+    if recording := open_input(path):
+        yield from _pushes(recording)
         return
-    if not path.is_file():
-        raise CritterError(f"There is no file at {path}. Check the path.")
-    pictures, actions = _arrays(path) if suffix == ".npz" else _video(path)
+    pictures, actions = _arrays(path) if path.suffix.lower() == ".npz" else _video(path)
     try:
         table = np.array(actions, np.float32).reshape(len(actions), -1)
     except (TypeError, ValueError):
         raise CritterError(f"The actions of {path} must be rows of numbers, all of one length.") from None
     if len(pictures) < 2 or len(pictures) - len(table) not in (0, 1):
-        raise CritterError(f"{path} has {len(pictures)} frames and {len(table)} actions. It needs an action after each frame but the last.")
+        raise CritterError(
+            f"{path} has {len(pictures)} frames and {len(table)} actions. Give one between each two frames."
+        )
     if not np.isfinite(table).all() or not 0 < table.shape[1] <= limits.TABLE_COLUMNS:
         raise CritterError(f"The actions of {path} must be from 1 to {limits.TABLE_COLUMNS:,} finite numbers a row.")
     for start in range(0, len(pictures) - 1, _LONGEST):
@@ -103,8 +114,6 @@ def read_clips(path: Path) -> Iterator[Clip]:
 
 
 def _pushes(recording: Recording) -> Iterator[Clip]:
-    if not (recording.spec.arm and recording.spec.camera):
-        raise CritterError(f"{recording.path} has no pictures of pushes. Make some with `critter run play`.")
     reader = PushReader(recording.spec)
     scenes: list[Scene] = []
     actions: list[np.ndarray] = []
@@ -115,8 +124,11 @@ def _pushes(recording: Recording) -> Iterator[Clip]:
                 scenes, actions = [], []
             scenes += pair[1:] if scenes else pair
             actions.append(message.line)
-    if actions:
-        yield Clip.of(*scenes, actions=actions)
+    if not actions:
+        raise CritterError(
+            f"{recording.path} holds no whole push. Let the arm play for longer: it calibrates for 45 s first."
+        )
+    yield Clip.of(*scenes, actions=actions)
 
 
 def _small(picture: np.ndarray) -> np.ndarray:

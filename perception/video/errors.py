@@ -35,7 +35,11 @@ def prediction_errors(model: VideoModel, clips: Sequence[Clip]) -> dict[str, dic
                 changed = seen & (np.abs(cv2.blur(real - last, (3, 3))).sum(axis=-1) > _CHANGED)
                 for column, guess in enumerate(guesses):
                     miss = (guess[ahead - 1] - real) / 255
-                    sums[row, :, column] += (miss[changed] ** 2).sum(), np.abs(miss[changed]).sum(), (miss[seen] ** 2).sum()
+                    sums[row, :, column] += (
+                        (miss[changed] ** 2).sum(),
+                        np.abs(miss[changed]).sum(),
+                        (miss[seen] ** 2).sum(),
+                    )
                 counts[row, :, 0] += 3 * changed.sum(), 3 * changed.sum(), 3 * seen.sum()
     return {
         str(ahead): {

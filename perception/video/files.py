@@ -31,7 +31,9 @@ def find_model(model: str | Path | None) -> Path:
     path = Path(model) / WEIGHTS if Path(model).is_dir() else Path(model)
     if not path.is_file():
         if path.with_name(UNFINISHED).is_file():
-            raise CritterError(f"The training of {model} has not finished. Run the same `critter train` again to go on.")
+            raise CritterError(
+                f"The training of {model} has not finished. Run the same `critter train` again to go on."
+            )
         raise CritterError(f"There is no model at {model}. {HOW_TO_MAKE}")
     need_torch()
     return path

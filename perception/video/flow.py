@@ -5,6 +5,7 @@ learnt from pictures alone. The networks see only shapes on the table, in metres
 """
 
 from dataclasses import replace
+from itertools import pairwise
 from typing import Annotated
 
 import cv2
@@ -69,7 +70,9 @@ class Flow(VideoModel):
                 continue
             met = contacts(np.array([[shape_of(piece) for piece in before.pieces]]), line[None], self._blade)[0]
             way = complex(headings(line))
-            pushed = [piece.centre + 0.6 * way * travel for piece, travel in zip(before.pieces, met[:, TRAVEL], strict=True)]
+            pushed = [
+                piece.centre + 0.6 * way * travel for piece, travel in zip(before.pieces, met[:, TRAVEL], strict=True)
+            ]
             became = match(before.pieces, after.pieces, pushed)
             for i, j in became.items():
                 if met[i, TRAVEL] <= 0:
@@ -97,7 +100,9 @@ class Flow(VideoModel):
         features = self.tensor(batch["features"])
         centre, shift = self.tensor(pairs(batch["centre"])), self.tensor(pairs(batch["shift"]))
         motion, errors, context = self._motion(features)
-        misses = torch.stack([(motion[:, :2] - shift).norm(dim=1), (motion[:, 2] - self.tensor(batch["turn"])).abs() * features[:, 3]], 1)
+        misses = torch.stack(
+            [(motion[:, :2] - shift).norm(dim=1), (motion[:, 2] - self.tensor(batch["turn"])).abs() * features[:, 3]], 1
+        )
         rigid = (self.tensor(batch["trust"]) * (misses / errors + errors.log()).sum(dim=1)).mean()
 
         # The warped outline must lie on the next picture's, and cover it, whether or not the piece is rigid.
@@ -130,7 +135,8 @@ class Flow(VideoModel):
         scene = past.scenes[-1]
         pieces, pictures = list(scene.pieces), []
         for line in lines_of(actions)[:, None]:
-            met = contacts(np.array([[shape_of(piece) for piece in pieces]]).reshape(1, -1, OUTLINE + 3), line, self._blade) if pieces else []
+            shapes = np.array([shape_of(piece) for piece in pieces], complex).reshape(1, len(pieces), OUTLINE + 3)
+            met = contacts(shapes, line, self._blade)
             for i, piece in enumerate(pieces):
                 if met[0, i, TRAVEL] > 0:
                     points = np.append(piece.outline, piece.cells)[None]
@@ -147,17 +153,26 @@ class Flow(VideoModel):
         return motion, _LEAST_ERROR + 0.2 * nn.functional.softplus(out[:, 3:5]) * travel.sqrt(), out[:, 5:]
 
     def _flow(
-        self, features: torch.Tensor, motion: torch.Tensor, context: torch.Tensor, centre: torch.Tensor, points: torch.Tensor
+        self,
+        features: torch.Tensor,
+        motion: torch.Tensor,
+        context: torch.Tensor,
+        centre: torch.Tensor,
+        points: torch.Tensor,
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """Where (pieces, points, 2) go, and the part of that which is not rigid."""
         arms = points - centre[:, None]
         cos, sin = motion[:, 2, None, None].cos(), motion[:, 2, None, None].sin()
-        rigid = (centre + motion[:, :2])[:, None] + cos * arms + sin * torch.stack([-arms[..., 1], arms[..., 0]], dim=-1)
+        rigid = (
+            (centre + motion[:, :2])[:, None] + cos * arms + sin * torch.stack([-arms[..., 1], arms[..., 0]], dim=-1)
+        )
         inputs = torch.cat([points, arms, context[:, None].expand(-1, points.shape[1], -1)], dim=-1)
         bend = 0.3 * _travel(features)[:, None] * self.field(inputs)
         return rigid + bend, bend
 
-    def _advance(self, met: np.ndarray, lines: np.ndarray, centres: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _advance(
+        self, met: np.ndarray, lines: np.ndarray, centres: np.ndarray, points: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """One piece's points on the table after each line, and their likely error."""
         ways = headings(lines)
         origins = lines[:, 0] + ways * (met[:, AT] + 1j * met[:, SIDE])
@@ -187,7 +202,7 @@ def _travel(features: torch.Tensor) -> torch.Tensor:
 
 
 def _layers(*sizes: int) -> nn.Sequential:
-    layers = [part for a, b in zip(sizes, sizes[1:], strict=False) for part in (nn.Linear(a, b), nn.SiLU())]
+    layers = [part for a, b in pairwise(sizes) for part in (nn.Linear(a, b), nn.SiLU())]
     return nn.Sequential(*layers[:-1])
 
 

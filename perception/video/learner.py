@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
+from critter.perception.table.practice import practice_scene
 from critter.perception.video.clips import Clip, PushReader
 from critter.perception.video.files import find_model
 from critter.robot.messages import Message, Metrics, Picture, Push, Rig, Weights
@@ -51,6 +52,8 @@ class VideoLearner(Node):
         self._reader, self._rng = PushReader(context.spec), context.rng()
         self._examples: deque[np.ndarray] = deque(maxlen=_REMEMBERED)
         self._pushes = self._sent = 0
+        scene = practice_scene(self._reader.chain)
+        self._model.examples(Clip.of(scene, scene, actions=[np.array([0.2, 0, 0.3, 0])]))
 
     def step(self, now: float, inbox: Inbox) -> Iterator[Message]:
         if not self.context.frozen:
@@ -77,7 +80,6 @@ class VideoLearner(Node):
         return {"model": type(self._model).__name__, "weights": len(self._model.flat())}
 
     def _learn(self, now: float, new: np.ndarray) -> Iterator[Metrics]:
-        from critter.perception.video.model import one_thread
         from critter.perception.video.training import descend
 
         if not len(new):
@@ -85,9 +87,11 @@ class VideoLearner(Node):
         self._examples.append(new)
         self._pushes += 1
         model, examples = self._model, np.concatenate(self._examples)
-        with one_thread():
+        with model.alone():
             yield Metrics(now, {"surprise": model.loss(new, self._rng, 10**9).item()})
             for _ in range(self.settings.updates):
-                strayed = sum(((w - anchor) ** 2).sum() for w, anchor in zip(model.parameters(), self._anchors, strict=True))
+                strayed = sum(
+                    ((w - anchor) ** 2).sum() for w, anchor in zip(model.parameters(), self._anchors, strict=True)
+                )
                 loss = model.loss(examples, self._rng, 10**9) + self.settings.anchor / len(self._examples) * strayed
                 descend(model, self._optimiser, loss)

@@ -40,7 +40,7 @@ class VideoModel(torch.nn.Module):
         raise NotImplementedError
 
     def carry(self, past: Clip, piece: Piece, points: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Where points of a piece go, for each of N sequences of H pushes: (N, H, points), and the likely error (N, H)."""
+        """Where points of a piece go in N sequences of H pushes, (N, H, points); and the likely error, (N, H)."""
         raise NotImplementedError
 
     def examples(self, clip: Clip) -> np.ndarray:
@@ -71,13 +71,12 @@ class VideoModel(torch.nn.Module):
     def fits(self, spec: Spec) -> bool:
         return bool(self.blade and spec.arm and np.allclose(self.blade, spec.arm.blade, atol=0.003))
 
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """A node's work is too small to share out, and every host must sum it in the same order."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """On one thread: a node's work is too small to share out, and every host must sum it in the same order."""
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)

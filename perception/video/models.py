@@ -37,7 +37,12 @@ def build(arch: str, settings: Any, actions: int, blade: tuple[float, float] | N
 
 def save_model(model: VideoModel, path: Path) -> None:
     arch = next(name for name, kind in ARCHITECTURES.items() if type(model) is kind)
-    header = {"arch": arch, "settings": msgspec.to_builtins(model.settings), "actions": model.actions, "blade": model.blade}
+    header = {
+        "arch": arch,
+        "settings": msgspec.to_builtins(model.settings),
+        "actions": model.actions,
+        "blade": model.blade,
+    }
     write_arrays(path, model.arrays(), header)
 
 

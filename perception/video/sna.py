@@ -54,7 +54,9 @@ class Sna(VideoModel):
     """The arm's state is where its last action left it, which the network is to predict from the action."""
 
     presets = {
-        "tiny": SnaSettings(steps=600, batch=8, step_size=3e-3, size=32, channels=6, kernels=6, reach=2, frames=6, schedule=80),
+        "tiny": SnaSettings(
+            steps=600, batch=8, step_size=3e-3, size=32, channels=6, kernels=6, reach=2, frames=6, schedule=80
+        ),
         "published": SnaSettings(steps=92_000),
     }
     mean: torch.Tensor
@@ -108,7 +110,9 @@ class Sna(VideoModel):
         real[:CONTEXT] = True
         losses = [
             functional.mse_loss(picture, truth) + 1e-4 * functional.mse_loss(state, action)
-            for (picture, state), truth, action in zip(self._roll(pictures, actions, self.tensor(real)), pictures[1:], actions, strict=True)
+            for (picture, state), truth, action in zip(
+                self._roll(pictures, actions, self.tensor(real)), pictures[1:], actions, strict=True
+            )
         ]
         return torch.stack(losses[min(CONTEXT, frames - 1) - 1 :]).mean()
 
@@ -131,7 +135,9 @@ class Sna(VideoModel):
             chances = self._imagine(past, some, maps)[:, :, 3:] + 1e-12
             chances /= chances.sum(axis=(3, 4), keepdims=True)
             carried.append(mean := (chances * grid).sum(axis=(3, 4)))
-            spread.append(np.sqrt(np.maximum((chances * np.abs(grid) ** 2).sum(axis=(3, 4)) - np.abs(mean) ** 2, 0)).mean(axis=2))
+            spread.append(
+                np.sqrt(np.maximum((chances * np.abs(grid) ** 2).sum(axis=(3, 4)) - np.abs(mean) ** 2, 0)).mean(axis=2)
+            )
         return np.concatenate(carried), np.concatenate(spread)
 
     def _shrunk(self, picture: np.ndarray) -> np.ndarray:
@@ -139,7 +145,10 @@ class Sna(VideoModel):
 
     def _imagine(self, past: Clip, actions: np.ndarray, maps: np.ndarray) -> np.ndarray:
         """(sequences, actions, 3 + maps, size, size)."""
-        seen = [np.concatenate([self._shrunk(picture).transpose(2, 0, 1) / 255, maps]) for picture in past.pictures[-CONTEXT:]]
+        seen = [
+            np.concatenate([self._shrunk(picture).transpose(2, 0, 1) / 255, maps])
+            for picture in past.pictures[-CONTEXT:]
+        ]
         earlier = past.actions[len(past.actions) - len(seen) + 1 :]
         every = np.concatenate([np.broadcast_to(earlier, (len(actions), *earlier.shape)), actions], axis=1)
         pictures = self.tensor(np.array(seen))[:, None].expand(-1, len(actions), -1, -1, -1)
@@ -147,7 +156,9 @@ class Sna(VideoModel):
         steps = [picture for picture, _ in self._roll(pictures, scaled, self.tensor(np.ones(pictures.shape[:2])))]
         return torch.stack(steps[len(earlier) :], dim=1).cpu().numpy()
 
-    def _roll(self, pictures: torch.Tensor, actions: torch.Tensor, real: torch.Tensor) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    def _roll(
+        self, pictures: torch.Tensor, actions: torch.Tensor, real: torch.Tensor
+    ) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
         """The picture and the state after each action. Where `real` is 1, it goes on from the true picture instead."""
         memory: dict[nn.Module, tuple[torch.Tensor, torch.Tensor]] = {}
         last, state, reach = pictures[0], torch.zeros_like(actions[0]), self.settings.reach

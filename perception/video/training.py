@@ -20,7 +20,7 @@ _CHECKPOINT_SECONDS = 5.0
 _POINTS = 40
 """On a learning curve."""
 _VALIDATION_BATCHES = 4
-_KEPT_PICTURES = 200
+_KEPT_PICTURES = 120
 _RESIDENT_STEPS = 16
 
 
@@ -82,10 +82,12 @@ def descend(model: VideoModel, optimiser: torch.optim.Optimizer, loss: torch.Ten
     optimiser.step()
 
 
-def fit(model: VideoModel, data: Data, seed: int, checkpoint: Path, progress: Callable[[int, list[float]], None]) -> list[list[float]]:
+def fit(
+    model: VideoModel, data: Data, seed: int, checkpoint: Path, progress: Callable[[int, list[float]], None]
+) -> list[list[float]]:
     """Gives the learning curve: rows of step, training loss and, if any is held out, its loss.
 
-    It goes on from `checkpoint` if that exists. Each step's batch depends on its number alone, so the result is the same.
+    It goes on from `checkpoint` if that exists. A step's batch depends on its number alone, so the result is the same.
     """
     settings = model.settings
     model.adapt(data.training.open())
@@ -97,15 +99,25 @@ def fit(model: VideoModel, data: Data, seed: int, checkpoint: Path, progress: Ca
             examples = data.training.open()
         if model.anneals:
             warmed = min(1, 20 * (step + 1) / settings.steps)
-            optimiser.param_groups[0]["lr"] = settings.step_size * warmed * math.cos(math.pi / 2 * step / settings.steps) ** 2
+            optimiser.param_groups[0]["lr"] = (
+                settings.step_size * warmed * math.cos(math.pi / 2 * step / settings.steps) ** 2
+            )
         descend(model, optimiser, model.loss(examples, np.random.default_rng([seed, step]), step))
         done = step + 1
         if done % max(1, settings.steps // _POINTS) == 0:
             curve.append([done, *(_mean_loss(model, shelf) for shelf in (data.training, data.held_out) if shelf.count)])
         progress(done, curve[-1] if curve else [])
         if time.monotonic() >= due:
-            state = {f"{i}.{name}": value.cpu().numpy() for i, part in optimiser.state_dict()["state"].items() for name, value in part.items()}
-            write_arrays(checkpoint, {f"model.{name}": array for name, array in model.arrays().items()} | state, {"step": done, "curve": curve})
+            state = {
+                f"{i}.{name}": value.cpu().numpy()
+                for i, part in optimiser.state_dict()["state"].items()
+                for name, value in part.items()
+            }
+            write_arrays(
+                checkpoint,
+                {f"model.{name}": array for name, array in model.arrays().items()} | state,
+                {"step": done, "curve": curve},
+            )
             due = time.monotonic() + _CHECKPOINT_SECONDS
     return curve
 

@@ -10,6 +10,7 @@ from critter.robot.arm.body import Arm, Vector
 PAN, LIFT, ELBOW, FLEX, ROLL, JAW = range(6)
 _CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
 _GRAVITY = 9.81
+_LEVEL = np.zeros(3)
 
 
 def rotation(rpy: Vector) -> np.ndarray:
@@ -38,6 +39,9 @@ class Chain:
         # Neighbours' boxes overlap at their joint, and the jaw turns beside the wrist.
         pairs = itertools.combinations(enumerate(self.owners.tolist()), 2)
         self._pairs = np.array([(i, j) for (i, a), (j, b) in pairs if min(b, ROLL + 1) - a > 1])
+        frames = self.frames(np.zeros(6))  # compiles every kernel before the clock starts
+        for method in (self.tool, self.corners, self.torques, self.overlap, self.height):
+            method(frames)
 
     def frames(self, joints: np.ndarray) -> np.ndarray:
         return link_frames(self.mounts, joints)
@@ -49,7 +53,7 @@ class Chain:
         """Of every box: (boxes, 8, 3)."""
         return box_corners(frames, self.owners, self.local_corners)
 
-    def height(self, frames: np.ndarray, plane: np.ndarray) -> float:
+    def height(self, frames: np.ndarray, plane: np.ndarray = _LEVEL) -> float:
         """Of the lowest point past the shoulder, above the plane z = a + b x + c y."""
         return lowest(frames, self.owners, self.local_corners, plane)
 
@@ -122,7 +126,9 @@ def _torques(frames: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True)
-def _overlap(frames: np.ndarray, owners: np.ndarray, centres: np.ndarray, halves: np.ndarray, pairs: np.ndarray) -> float:
+def _overlap(
+    frames: np.ndarray, owners: np.ndarray, centres: np.ndarray, halves: np.ndarray, pairs: np.ndarray
+) -> float:
     """By separating axes: the six face normals, then the nine pairs of edges."""
     deepest, axis, apart = 0.0, np.empty(3), np.empty(3)
     for pair in pairs:

@@ -18,7 +18,6 @@ _PRESS = 0.004
 """Metres by which a goal may lie below the arm. Further down, it would be pressing on something."""
 _LEAD = 0.05
 """Radians by which a goal may lead its joint when the arm is held. It carries the arm's weight, and little more."""
-_LEVEL = np.zeros(3)
 _SAME = 1e-7
 
 
@@ -47,8 +46,6 @@ class Guard:
         self._readings = np.zeros(len(spec.actions))
         self._now: _Pose | None = None
         self._holding = True
-        self._chain.torques(self._chain.frames(self._readings))  # compiles the kernels before the clock starts
-        self._pose(self._readings)
 
     def observe(self, values: np.ndarray) -> None:
         readings = values[: len(self._readings)].astype(float)
@@ -106,7 +103,7 @@ class Guard:
             if after > before + _SAME:
                 return rule
         if pose.height < now.height - _SAME and pose.height < 2 * self._arm.table[1]:
-            goal, arm = (self._chain.height(self._chain.frames(q), _LEVEL) for q in (pose.goal, self._readings))
+            goal, arm = (self._chain.height(self._chain.frames(q)) for q in (pose.goal, self._readings))
             if goal < arm - _PRESS - 3 * (now.height - pose.height):  # a moving arm is some periods behind
                 return "pressing"
         return ""
@@ -114,7 +111,12 @@ class Guard:
     def _pose(self, goal: np.ndarray) -> _Pose:
         chain, calibration = self._chain, self._calibration
         frames = chain.frames(calibration.settled(goal) if calibration else goal)
-        tool, height = chain.tool(frames), chain.height(frames, calibration.plane if calibration else _LEVEL)
-        outside = max(max(low - at, at - high) for at, low, high in zip(tool.tolist(), *self._arm.workspace, strict=True))
+        tool, height = (
+            chain.tool(frames),
+            chain.height(frames, calibration.plane) if calibration else chain.height(frames),
+        )
+        outside = max(
+            max(low - at, at - high) for at, low, high in zip(tool.tolist(), *self._arm.workspace, strict=True)
+        )
         below = (FLOOR if calibration else self._arm.table[0]) - height
         return _Pose(goal, tool, height, (max(0.0, below), max(0.0, outside), chain.overlap(frames)))

@@ -39,7 +39,7 @@ class Inverse:
         self._level_roll = -np.arcsin(across[1] * np.sign(across[2]))  # the jaw opens in the arm's own plane
 
     def joints(self, poses: np.ndarray, tilt: float = 0.0) -> np.ndarray:
-        """Joints for each tool pose, with the fingers leaning out by `tilt`, or more if they must. NaN if out of reach."""
+        """Joints for each tool pose, the fingers leaning out by `tilt`, or more if they must. NaN if out of reach."""
         aims = np.array(poses, float).reshape(-1, 4)
         wanted = aims[:, :3].copy()
         joints = self._solve(aims, tilt)
@@ -53,7 +53,7 @@ class Inverse:
         """x, y and z of a tool pose."""
         frames = self.chain.frames(joints)
         place = self.chain.tool(frames)
-        place[2] = self.chain.height(frames, np.zeros(3))
+        place[2] = self.chain.height(frames)
         return place
 
     def tilt(self, joints: np.ndarray) -> np.ndarray:
@@ -72,11 +72,13 @@ class Inverse:
         return bearing + float(heading - bearing) % np.pi
 
     def ring(self, low: float, high: float) -> tuple[float, float]:
-        """The distances from the pan axis at which the tool can work at height `low`, and rise to `high`, facing any way."""
+        """Distances from the pan axis at which the tool can work at height `low` and rise to `high`, facing any way."""
         radii = np.arange(0.04, 0.5, 0.003)
         fine = self.tilt(self.radial(radii, low)) <= MOST_TILT
         for z, heading in itertools.product(np.linspace(low, high, 3), np.linspace(0, np.pi, 5)):
-            fine[fine] = [self.chain.overlap(self.chain.frames(row)) == 0 for row in self.radial(radii[fine], z, heading)]
+            fine[fine] = [
+                self.chain.overlap(self.chain.frames(row)) == 0 for row in self.radial(radii[fine], z, heading)
+            ]
         return float(radii[fine].min()), float(radii[fine].max())
 
     def _solve(self, poses: np.ndarray, tilt: float) -> np.ndarray:

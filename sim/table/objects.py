@@ -41,7 +41,7 @@ def load(bullet: Bullet, path: Path, flags: int = 0, fixed: bool = False) -> int
 
 @dataclass
 class Thing:
-    """An object in the world. A pose is x and y of its centre of mass, and its yaw from the way that its file has it."""
+    """An object in the world. A pose is x and y of its centre of mass, and its yaw from the way its file has it."""
 
     path: Path
     body: int
@@ -90,8 +90,8 @@ def _scan(bullet: Bullet, body: int, centre: np.ndarray, low: np.ndarray, high: 
     cells = np.stack(np.meshgrid(*[np.arange(-half, half + 1)] * 2), axis=-1)
     within = ((cells * _CELL >= low[:2]) & (cells * _CELL <= high[:2])).all(axis=-1)
     starts = centre + np.column_stack([cells[within] * _CELL, np.full(within.sum(), -0.1)])
-    blocks = np.array_split(starts, len(starts) // 8000 + 1)
-    hits = [hit for block in blocks for hit in bullet.rayTestBatch(block.tolist(), (block + (0, 0, 0.2)).tolist())]
+    blocks, up = np.array_split(starts, len(starts) // 8000 + 1), np.array([0, 0, 0.2])
+    hits = [hit for block in blocks for hit in bullet.rayTestBatch(block.tolist(), (block + up).tolist())]
     mask = np.zeros(within.shape, np.uint8)
     mask[within] = [hit[0] == body for hit in hits]
     return mask, min((hit[3][2] for hit in hits if hit[0] == body), default=0) - centre[2]

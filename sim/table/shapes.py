@@ -67,7 +67,9 @@ def generate(path: Path, kind: str, table: np.ndarray, rng: np.random.Generator)
     while np.linalg.norm((colour := _colour(kind, rng)) - table) < _CONTRAST:
         pass
     path = path.with_name(f"{path.name}-{name}.urdf")
-    return write_prism(path, [part - centre for part in parts], rng.uniform(0.012, 0.03), rng.uniform(0.02, 0.08), colour)
+    return write_prism(
+        path, [part - centre for part in parts], rng.uniform(0.012, 0.03), rng.uniform(0.02, 0.08), colour
+    )
 
 
 def _colour(kind: str, rng: np.random.Generator) -> np.ndarray:

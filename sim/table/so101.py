@@ -110,7 +110,9 @@ class So101(Robot):
         bullet, arm = self._bullet, self._arm
         for _ in range(_SUBSTEPS):
             duty, speeds, torques = servos.drive(self._goals, self._angles, self._speeds).tolist()
-            bullet.setJointMotorControlArray(arm, _JOINTS, bullet.VELOCITY_CONTROL, targetVelocities=speeds, forces=torques)
+            bullet.setJointMotorControlArray(
+                arm, _JOINTS, bullet.VELOCITY_CONTROL, targetVelocities=speeds, forces=torques
+            )
             bullet.stepSimulation()
             states = bullet.getJointStates(arm, _JOINTS)
             self._angles, self._speeds = np.array([s[0] for s in states]), np.array([s[1] for s in states])
@@ -149,7 +151,9 @@ class So101(Robot):
         table.put(task.starts)
         rules, pixels, picture = RULES[task.name], np.zeros(0), b""
         if task.name == "push-point":
-            ends = [(x, y, table.height + task.point[2]) for x, y, _ in task.places(task.starts) + task.places(task.goals)]
+            ends = [
+                (x, y, table.height + task.point[2]) for x, y, _ in task.places(task.starts) + task.places(task.goals)
+            ]
             pixels = self._webcam.lens.project(np.array(ends)).round().ravel()
         else:
             picture = pictures.encode(self._draw(self._angles, table.placed_at(task.goals), 1))

@@ -67,15 +67,12 @@ class Table:
         ]
 
     def placed(self) -> list[Placed]:
-        bullet = self._bullet
-        return [
-            Placed(
-                thing.path,
-                *bullet.getBasePositionAndOrientation(thing.body),
-                [bullet.getJointState(thing.body, joint)[0] for joint in range(bullet.getNumJoints(thing.body))],
-            )
-            for thing in self.things
-        ]
+        bullet, placed = self._bullet, []
+        for thing in self.things:
+            position, orientation = bullet.getBasePositionAndOrientation(thing.body)
+            joints = [bullet.getJointState(thing.body, joint)[0] for joint in range(bullet.getNumJoints(thing.body))]
+            placed.append(Placed(thing.path, position, orientation, joints))
+        return placed
 
     def _fetch(self, count: int) -> None:
         bullet, rng, source = self._bullet, self._rng, self._source
@@ -83,7 +80,9 @@ class Table:
             bullet.removeBody(thing.body)
         self.deals += 1
         if isinstance(source, str):
-            paths = [shapes.generate(self._folder / f"{self.deals}-{i}", source, self._colour, rng) for i in range(count)]
+            paths = [
+                shapes.generate(self._folder / f"{self.deals}-{i}", source, self._colour, rng) for i in range(count)
+            ]
         else:
             paths = [source[i] for i in rng.choice(len(source), count, replace=count > len(source))]
         self.things = []

@@ -8,7 +8,7 @@ import numpy as np
 from critter.robot.arm.body import Box
 from critter.robot.spec import Spec
 
-Colour = Sequence[float]
+Colour = Iterable[float]
 
 
 def write_arm(folder: Path, spec: Spec, colour: Colour) -> Path:

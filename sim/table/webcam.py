@@ -49,7 +49,9 @@ class Webcam:
         self._tint = rng.uniform(0.92, 1.05, 3)
         self._drift = rng.uniform(0, math.tau, 2), math.tau / rng.uniform((8, 40), (20, 120))
         sigma = rng.uniform(1.5, 4)
-        self._noise = (sigma * rng.standard_normal(3 * SIZE[0] * SIZE[1] * _NOISE_FRAMES, np.float32)).round().astype("i1")
+        self._noise = (
+            (sigma * rng.standard_normal(3 * SIZE[0] * SIZE[1] * _NOISE_FRAMES, np.float32)).round().astype("i1")
+        )
         self._sensors: dict[int, _Sensor] = {}
         self._bullet = Bullet()
         self._bullet.setPhysicsEngineParameter(enableFileCaching=0)
@@ -65,7 +67,9 @@ class Webcam:
         colours = cv2.cvtColor(np.asarray(colours, np.uint8).reshape(height, width, 4), cv2.COLOR_RGBA2RGB)
         image = sensor.table.copy()
         cv2.copyTo(colours, (np.reshape(bodies, (height, width)) >= 0).view(np.uint8), image)
-        image = cv2.GaussianBlur(cv2.remap(image, *sensor.bend, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), (3, 3), 0.6 / shrink)
+        image = cv2.GaussianBlur(
+            cv2.remap(image, *sensor.bend, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), (3, 3), 0.6 / shrink
+        )
         phases, rates = self._drift
         exposure = 1 + np.sin(phases + rates * now) @ (0.03, 0.08)
         image = cv2.multiply(image, sensor.vignette, scale=exposure / 255)
@@ -89,17 +93,24 @@ class Webcam:
         """The bare table at these pixels, with its grain and uneven light; and the gain of each pixel."""
         places = (lens.meet(pixels, self._plane)[..., :2] - (0.2, 0)).astype(np.float32)
         (turn, depth, streaks), (slope, vignette) = self._grain, self._falloff
-        along, across = (places @ np.array(way, np.float32) for way in ((math.cos(turn), math.sin(turn)), (-math.sin(turn), math.cos(turn))))
-        grain = cv2.remap(streaks.astype(np.float32), 8 * along + 4, 130 * across + 64, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
+        along, across = (
+            places @ np.array(way, np.float32)
+            for way in ((math.cos(turn), math.sin(turn)), (-math.sin(turn), math.cos(turn)))
+        )
+        grain = cv2.remap(
+            streaks.astype(np.float32), 8 * along + 4, 130 * across + 64, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT
+        )
         table = (1 + depth * grain) * (1 + places @ slope)
         gain = 1 - vignette * (((pixels - lens.centre) / (SIZE[0] / 2)) ** 2).sum(axis=-1) / 1.56
         return _bytes(table[..., None] * self.table_colour), _bytes(gain[..., None] * self._tint / 1.05)
 
 
 class _Sensor:
-    """What is fixed for pictures of one size. PyBullet draws through a pinhole, wide enough to be bent into the lens."""
+    """What is fixed for pictures of one size. PyBullet draws through a pinhole, wide enough to bend into the lens."""
 
-    def __init__(self, lens: Lens, shrink: int, paint: Callable[[np.ndarray, Lens], tuple[np.ndarray, np.ndarray]]) -> None:
+    def __init__(
+        self, lens: Lens, shrink: int, paint: Callable[[np.ndarray, Lens], tuple[np.ndarray, np.ndarray]]
+    ) -> None:
         width, height = SIZE[0] // shrink, SIZE[1] // shrink
         grid = np.stack(np.meshgrid(np.arange(width), np.arange(height)), axis=-1).astype(np.float32)
         pixels = (grid + 0.5) * shrink - 0.5
@@ -124,10 +135,14 @@ def _bytes(image: np.ndarray) -> np.ndarray:
 
 def _random_lens(middle: np.ndarray, rng: np.random.Generator) -> Lens:
     bearing, elevation, roll = np.radians(rng.uniform((-25, 50, -5), (25, 68, 5)))
-    back = np.array([math.cos(bearing) * math.cos(elevation), math.sin(bearing) * math.cos(elevation), math.sin(elevation)])
+    back = np.array(
+        [math.cos(bearing) * math.cos(elevation), math.sin(bearing) * math.cos(elevation), math.sin(elevation)]
+    )
     right = np.array([-math.sin(bearing), math.cos(bearing), 0])
     down = np.cross(right, back)
-    axes = np.array([math.cos(roll) * right + math.sin(roll) * down, math.cos(roll) * down - math.sin(roll) * right, -back])
+    axes = np.array(
+        [math.cos(roll) * right + math.sin(roll) * down, math.cos(roll) * down - math.sin(roll) * right, -back]
+    )
     position = middle + (*rng.uniform(-0.015, 0.015, 2), 0) + rng.uniform(0.58, 0.7) * back
     focal = SIZE[0] / 2 / math.tan(math.radians(rng.uniform(56, 66)) / 2)
     centre = (np.array(SIZE) - 1) / 2 + rng.uniform(-8, 8, 2)

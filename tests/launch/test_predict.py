@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from parts import critter
 
-from critter.launch.predict import predict
+from critter.launch.experiments.predict import predict
 from critter.perception.returns import normalised_errors
 
 GAMMAS = [0, 0.8, 0.95, 0.9875]

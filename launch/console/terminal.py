@@ -19,8 +19,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from critter.launch.console.scores import describe
 from critter.launch.runner import Session
-from critter.launch.scores import describe
 from critter.robot.messages import Health, Metrics, Status, Stop
 from critter.robot.node import Envelope
 from critter.robot.runtime.hosts import ROBOT

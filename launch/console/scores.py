@@ -33,7 +33,7 @@ def describe_scores(summary: Mapping[str, Any]) -> dict[str, str]:
 def describe_errors(summary: Mapping[str, Any]) -> dict[str, str]:
     """Of a video model's training."""
     return {
-        f"of copying's squared error, {ahead} ahead, over pixels that changed": f"{errors['model'] / errors['copy']:.0%}"
+        f"of copying's squared error where pixels changed, {ahead} ahead": f"{errors['model'] / errors['copy']:.0%}"
         for ahead, measures in summary["errors"].items()
         for errors in [measures["squared"]]
     }
@@ -41,8 +41,9 @@ def describe_errors(summary: Mapping[str, Any]) -> dict[str, str]:
 
 def describe_evaluation(summary: Mapping[str, Any]) -> dict[str, str]:
     low, high = summary["success_interval"]
+    succeeded = f"of {len(summary['episodes'])} episodes succeeded (95% interval: {low:.0%} to {high:.0%})"
     figures = {
-        f"of {len(summary['episodes'])} episodes succeeded (95% interval: {low:.0%} to {high:.0%})": f"{summary['success_rate']:.0%}",
+        succeeded: f"{summary['success_rate']:.0%}",
         "pushes, median": f"{summary['median_pushes']:g}",
     }
     return figures | ({"a plan, median": f"{summary['plan_ms']:.0f} ms"} if summary["plan_ms"] else {})
