@@ -65,7 +65,8 @@ def run(
     clear_stop: Annotated[bool, Option("--clear-stop", help="Clear a stop that an earlier run latched.")] = False,
 ) -> None:
     """Run a launch file, and leave a run folder with a report."""
-    from critter.launch.runner import Host, Session, for_nodes, prepare
+    from critter.launch.options import for_nodes
+    from critter.launch.runner import Host, Session, prepare
     from critter.launch.schema import read_launch
     from critter.robot.messages import Stop
     from critter.robot.storage.files import new_folder

@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 import msgspec
-import numpy as np
 import tomli_w
 
 from critter.launch.assembly import Outcome, build_stage, last_tick, opened, outcome_of
-from critter.launch.catalogue import NODES, find_class
+from critter.launch.options import for_nodes
 from critter.launch.processes.supervisor import Supervisor
 from critter.launch.schema import apply_changes, look_for_modules_in, read_launch
 from critter.launch.signals import on_ending
@@ -91,38 +90,6 @@ def run(
     if session.signal:  # the run has ended in order, and the program may now answer the signal in its own way
         signal.raise_signal(session.signal)
     return result
-
-
-def for_nodes(
-    table: dict[str, Any],
-    classes: Mapping[str, Any] | None = None,
-    *,
-    model: str | Path | None = None,
-    episodes: int | None = None,
-    goal: str | Path | Sequence[Sequence[Any]] | None = None,
-) -> dict[str, Any]:
-    """Changes that give each of these options to every node that has a setting for it."""
-    options: dict[str, tuple[str, Any]] = {"model": ("model", model), "episodes": ("episodes", episodes)}
-    if isinstance(goal, str | Path):
-        options["goal"] = "picture", goal
-    elif goal is not None:
-        try:
-            options["goal"] = "pixels", np.array(goal, float).reshape(-1, 4).tolist()
-        except (TypeError, ValueError):
-            raise CritterError("A goal is a picture's path, or pairs of pixels: [((x, y), (to_x, to_y))].") from None
-    if episodes is not None:
-        table.pop("seconds", None)
-    look_for_modules_in(Path.cwd())
-    changes: dict[str, Any] = {}
-    for option, (key, value) in options.items():
-        if value is not None:
-            uses = {name: str(node["use"]) for name, node in table.get("nodes", {}).items() if "use" in node}
-            kinds = {name: (classes or {}).get(use) or find_class(use, NODES, Node) for name, use in uses.items()}
-            takers = [name for name, kind in kinds.items() if key in kind.Settings.__struct_fields__]
-            if not takers:
-                raise CritterError(f"No node of this launch has a use for --{option}. Leave it out.")
-            changes |= {f"nodes.{name}.{key}": value for name in takers}
-    return changes
 
 
 def prepare(

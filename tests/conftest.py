@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from critter.launch import run
+from critter.launch import run, train
 
 
 @pytest.fixture(autouse=True)
@@ -26,3 +26,18 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("CRITTER_NO_SKIPS"):
         report.outcome, report.longrepr = "failed", f"Skips are not allowed here: {report.longrepr}"
     return report
+
+
+@pytest.fixture(scope="session")
+def played(tmp_path_factory):
+    """The folder of five short episodes of `play`. Do not change it."""
+    out = tmp_path_factory.mktemp("played") / "run"
+    return run("play", episodes=5, seed=2, set={"player.pushes": 15}, out=out).folder
+
+
+@pytest.fixture(scope="session")
+def model(played):
+    """The folder of a tiny flow model that learnt from those. Do not change it."""
+    pytest.importorskip("torch", reason="needs the foresight extra")
+    train(played, played.parent / "model", preset="tiny")
+    return played.parent / "model"

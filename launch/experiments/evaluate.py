@@ -15,9 +15,10 @@ from typing import Any
 import numpy as np
 from scipy.stats import binomtest
 
+from critter.launch.options import for_nodes
 from critter.launch.processes.supervisor import ONE_THREAD
 from critter.launch.report.film import Film
-from critter.launch.runner import Session, for_nodes, prepare
+from critter.launch.runner import Session, prepare
 from critter.launch.schema import read_launch
 from critter.launch.wiring import Plan
 from critter.robot import limits

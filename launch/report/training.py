@@ -24,7 +24,7 @@ _MEASURES = {
 
 
 def write_training_report(folder: Path, model: VideoModel, clips: Sequence[Clip], summary: Mapping[str, Any]) -> None:
-    facts = f"{summary['parameters']:,} parameters · {summary['actions']:,} actions · {summary['settings']['steps']:,} steps"
+    facts = f"{summary['parameters']:,} parameters · {summary['actions']:,} actions · {model.settings.steps:,} steps"
     page = Page(f"{summary['arch']} model", f"{facts} on {summary['device']}")
     if not summary["held_out"]:
         page.warning("There was one episode, so none was held out. This shows only how well it fits.")

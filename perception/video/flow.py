@@ -112,7 +112,7 @@ class Flow(VideoModel):
         carried, bend = self._flow(features, trust * motion.detach() + (1 - trust) * motion, context, centre, before)
         apart = (torch.cdist(carried, after) ** 2 + 0.01).sqrt()
         warp = apart.amin(dim=2).mean(dim=1) + apart.amin(dim=1).mean(dim=1)
-        stiffness = ((bend**2).sum(dim=2) + 1e-4).sqrt().mean(dim=1) * (0.05 + trust[:, 0])
+        stiffness = ((bend**2).sum(dim=2) + 1e-4).sqrt().mean(dim=1) * (0.02 + trust[:, 0] ** 4)
         return rigid + 3 * (warp + stiffness).mean()
 
     @torch.no_grad()

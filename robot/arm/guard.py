@@ -19,6 +19,7 @@ _PRESS = 0.004
 _LEAD = 0.05
 """Radians by which a goal may lead its joint when the arm is held. It carries the arm's weight, and little more."""
 _SAME = 1e-7
+_RULES = "floor", "workspace", "self-collision"
 
 
 class _Pose(NamedTuple):
@@ -32,7 +33,7 @@ class _Pose(NamedTuple):
 class Guard:
     """Moves the servos' goal towards each command, as far as is safe in one period.
 
-    An arm that starts in a forbidden pose may move out of it, but no further in.
+    An arm that starts in a forbidden pose may move out of it, but no further in than it was.
     """
 
     def __init__(self, spec: Spec) -> None:
@@ -45,6 +46,8 @@ class Guard:
         self._calibration: Calibration | None = None
         self._readings = np.zeros(len(spec.actions))
         self._now: _Pose | None = None
+        self._excused = [0.0] * len(_RULES)
+        """The worst of each fault, since it was last clear of that."""
         self._holding = True
 
     def observe(self, values: np.ndarray) -> None:
@@ -76,6 +79,7 @@ class Guard:
         if not (now := self._now):
             return None
         self._holding = False
+        self._excused = [fault and max(fault, worst) for fault, worst in zip(now.faults, self._excused, strict=True)]
         step = command - now.goal
         longest, most = np.abs(step).max(), self._arm.speed * self._period
         if longest < _SAME:
@@ -99,8 +103,8 @@ class Guard:
         return pose.goal
 
     def _broken(self, now: _Pose, pose: _Pose) -> str:
-        for rule, before, after in zip(("floor", "workspace", "self-collision"), now.faults, pose.faults, strict=True):
-            if after > before + _SAME:
+        for rule, excused, fault in zip(_RULES, self._excused, pose.faults, strict=True):
+            if fault > excused:
                 return rule
         if pose.height < now.height - _SAME and pose.height < 2 * self._arm.table[1]:
             goal, arm = (self._chain.height(self._chain.frames(q)) for q in (pose.goal, self._readings))

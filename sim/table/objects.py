@@ -57,6 +57,7 @@ class Thing:
     def measure(cls, bullet: Bullet, path: Path) -> "Thing":
         body = load(bullet, path, bullet.URDF_MERGE_FIXED_LINKS)
         centre, upright = bullet.getBasePositionAndOrientation(body)
+        bullet.resetBasePositionAndOrientation(body, centre, upright)  # or rays look for it at its file's origin
         boxes = np.array([bullet.getAABB(body, link) for link in range(-1, bullet.getNumJoints(body))]) - centre
         low, high = boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)
         if not bullet.getCollisionShapeData(body, -1) or not bullet.getDynamicsInfo(body, -1)[0] > 0:

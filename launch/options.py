@@ -1,0 +1,44 @@
+"""Options of a run that are settings of its nodes: the model, the episodes and the goal."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from critter.launch.catalogue import NODES, find_class
+from critter.launch.schema import look_for_modules_in
+from critter.robot.errors import CritterError
+from critter.robot.node import Node
+
+
+def for_nodes(
+    table: dict[str, Any],
+    classes: Mapping[str, Any] | None = None,
+    *,
+    model: str | Path | None = None,
+    episodes: int | None = None,
+    goal: str | Path | Sequence[Sequence[Any]] | None = None,
+) -> dict[str, Any]:
+    """Changes that give each of these options to every node that has a setting for it."""
+    options: dict[str, tuple[str, Any]] = {"model": ("model", model), "episodes": ("episodes", episodes)}
+    if isinstance(goal, str | Path):
+        options["goal"] = "picture", goal
+    elif goal is not None:
+        try:
+            options["goal"] = "pixels", np.array(goal, float).reshape(-1, 4).tolist()
+        except (TypeError, ValueError):
+            raise CritterError("A goal is a picture's path, or pairs of pixels: [((x, y), (to_x, to_y))].") from None
+    if episodes is not None:
+        table.pop("seconds", None)
+    look_for_modules_in(Path.cwd())
+    changes: dict[str, Any] = {}
+    for option, (key, value) in options.items():
+        if value is not None:
+            uses = {name: str(node["use"]) for name, node in table.get("nodes", {}).items() if "use" in node}
+            kinds = {name: (classes or {}).get(use) or find_class(use, NODES, Node) for name, use in uses.items()}
+            takers = [name for name, kind in kinds.items() if key in kind.Settings.__struct_fields__]
+            if not takers:
+                raise CritterError(f"No node of this launch has a use for --{option}. Leave it out.")
+            changes |= {f"nodes.{name}.{key}": value for name in takers}
+    return changes
