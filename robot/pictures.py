@@ -28,12 +28,11 @@ def decode(data: bytes, what: str = "A picture") -> np.ndarray:
 
 
 def read_picture(path: Path) -> np.ndarray:
-    try:
-        if path.stat().st_size > limits.RECORD_BYTES:
-            raise CritterError(f"The picture {path} is over the limit of {limits.RECORD_BYTES >> 20} MB.")
-        return decode(path.read_bytes(), f"The picture {path}")
-    except OSError as error:
-        raise CritterError(f"Cannot read the picture {path}: {error.strerror}. Check the path.") from None
+    if not path.is_file():
+        raise CritterError(f"There is no picture at {path}. Check the path.")
+    if path.stat().st_size > limits.RECORD_BYTES:
+        raise CritterError(f"The picture {path} is over the limit of {limits.RECORD_BYTES >> 20} MB.")
+    return decode(path.read_bytes(), f"The picture {path}")
 
 
 def gain_between(picture: np.ndarray, other: np.ndarray) -> float:

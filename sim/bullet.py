@@ -40,6 +40,9 @@ class Bullet:
         self._module = pybullet
         self._client = pybullet.connect(pybullet.DIRECT)
 
+    def close(self) -> None:
+        self.disconnect()
+
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._module, name)
         if callable(found) and not isinstance(found, type):

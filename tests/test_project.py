@@ -18,6 +18,8 @@ def test_every_package_is_shipped():
 def test_the_docs_code_runs_and_their_links_lead_somewhere(page):
     text = page.read_text()
     for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        if "train(" in code:
+            pytest.importorskip("torch", reason="needs the foresight extra")
         exec(code, {})
     for target in re.findall(r"\]\((?!https:)([^)#]+)", text):
         assert (page.parent / target).exists()

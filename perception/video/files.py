@@ -1,17 +1,14 @@
 """A model on disk: a folder with one safetensors file, whose metadata says how to build it."""
 
 import importlib.util
-import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
 
 from critter.robot import limits
-from critter.robot.errors import CritterError, check_version
-from critter.robot.storage.files import write_atomically
+from critter.robot.errors import CritterError
+from critter.robot.storage.tensors import finite, read_tensors, write_tensors
 
 VERSION = 1
 WEIGHTS = "model.safetensors"
@@ -40,21 +37,12 @@ def find_model(model: str | Path | None) -> Path:
 
 
 def write_arrays(path: Path, arrays: dict[str, np.ndarray], header: dict[str, Any]) -> None:
-    if not all(np.isfinite(array).all() for array in arrays.values()):
+    if not finite(arrays):
         raise CritterError("Training has diverged: its weights are not finite. Lower the step size.")
-    write_atomically(path, save(arrays, {"critter": json.dumps({"version": VERSION, **header})}))
+    write_tensors(path, arrays, {"version": VERSION, **header}, "model")
 
 
 def read_arrays(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    try:
-        if path.stat().st_size > limits.WEIGHT_BYTES:
-            raise CritterError(f"The model {path} is over the limit of {limits.WEIGHT_BYTES >> 30} GB.")
-        with safe_open(path, "numpy") as file:
-            header = json.loads((file.metadata() or {})["critter"])
-            check_version(f"The model {path}", header["version"], VERSION)
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise CritterError(f"The model {path} is damaged or is not Critter's ({error}).") from None
-    if not all(np.isfinite(array).all() for array in arrays.values()):
-        raise CritterError(f"The model {path} is damaged: it holds values that are not finite.")
-    return arrays, header
+    if path.stat().st_size > limits.WEIGHT_BYTES:
+        raise CritterError(f"The model {path} is over the limit of {limits.WEIGHT_BYTES >> 30} GB.")
+    return read_tensors(path, VERSION, "model")

@@ -7,12 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
 
-from critter.robot.errors import CritterError, check_version
+from critter.robot.errors import CritterError
 from critter.robot.node import Node
-from critter.robot.storage.files import write_atomically
+from critter.robot.storage.tensors import finite, read_tensors, write_tensors
 
 VERSION = 1
 _BYTES_A_SECOND = 2e6
@@ -25,21 +23,15 @@ def checkpoint_path(run: Path, node: str) -> Path:
 
 def restore(node: Node, path: Path) -> None:
     """Give a node what it saved, if that fits it."""
-    try:
-        with safe_open(path, "numpy") as file:
-            header = json.loads((file.metadata() or {})["critter"])
-            check_version(f"The checkpoint {path}", header["version"], VERSION)
-            for key, ours in _header(node)["fits"].items():
-                if (theirs := header["fits"].get(key)) != ours:
-                    raise CritterError(
-                        f"The checkpoint {path} does not fit '{node.context.name}': it has {key} = {theirs!s:.60}, "
-                        f"and this run {ours!s:.60}. Use the robot and settings that made it."
-                    )
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise CritterError(f"The checkpoint {path} is damaged or is not Critter's ({error}).") from None
-    if not _finite(arrays):
-        raise CritterError(f"The checkpoint {path} is damaged: it holds values that are not finite.")
+    arrays, header = read_tensors(path, VERSION, "checkpoint")
+    if not isinstance(fits := header.get("fits"), dict):
+        raise CritterError(f"The checkpoint {path} is damaged or is not Critter's.")
+    for key, ours in _header(node)["fits"].items():
+        if (theirs := fits.get(key)) != ours:
+            raise CritterError(
+                f"The checkpoint {path} does not fit '{node.context.name}': it has {key} = {theirs!s:.60}, "
+                f"and this run {ours!s:.60}. Use the robot and settings that made it."
+            )
     node.load(arrays)
 
 
@@ -68,21 +60,14 @@ class Checkpointer:
 
     def _write(self, arrays: dict[str, np.ndarray]) -> None:
         arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-        if not _finite(arrays):
+        if not finite(arrays):
             raise CritterError(
                 f"'{self._node.context.name}' has diverged: its weights are not finite, so its last checkpoint was "
                 "kept. Lower its step size."
             )
-        try:
-            write_atomically(self._path, save(arrays, {"critter": json.dumps(_header(self._node))}))
-        except (OSError, SafetensorError) as error:
-            raise CritterError(f"Cannot write the checkpoint {self._path}: {error}.") from None
+        write_tensors(self._path, arrays, _header(self._node), "checkpoint")
 
 
 def _header(node: Node) -> dict[str, Any]:
     fits = json.loads(json.dumps({"node": type(node).__name__, **node.fingerprint()}))
     return {"version": VERSION, "robot": node.context.spec.name, "fits": fits}
-
-
-def _finite(arrays: dict[str, np.ndarray]) -> bool:
-    return all(np.isfinite(array).all() for array in arrays.values())

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,6 +40,32 @@ def load(bullet: Bullet, path: Path, flags: int = 0, fixed: bool = False) -> int
         raise CritterError(f"PyBullet cannot load {path}. Check that it is URDF, and that its meshes exist.") from None
 
 
+def check_all(paths: Sequence[Path]) -> None:
+    """So that a bad file is named before the arm moves, not when its turn comes."""
+    with closing(Bullet()) as bullet:
+        bullet.setPhysicsEngineParameter(enableFileCaching=0)
+        for path in paths:
+            bullet.removeBody(_checked(bullet, path)[0])
+
+
+def _checked(bullet: Bullet, path: Path) -> tuple[int, np.ndarray, np.ndarray]:
+    """Loads an object, and gives its bounds about its centre of mass."""
+    body = load(bullet, path, bullet.URDF_MERGE_FIXED_LINKS)
+    centre, _ = bullet.getBasePositionAndOrientation(body)
+    boxes = np.array([bullet.getAABB(body, link) for link in range(-1, bullet.getNumJoints(body))]) - centre
+    low, high = boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)
+    if not bullet.getCollisionShapeData(body, -1) or not bullet.getDynamicsInfo(body, -1)[0] > 0:
+        raise CritterError(f"{path} cannot be pushed: its first link needs a <collision> shape and a mass.")
+    across, tall = limits.OBJECT_METRES
+    if not (high - low <= np.array([across, across, tall]) + 0.008).all():  # PyBullet pads its bounds
+        size = " x ".join(f"{100 * side:.0f}" for side in high - low)
+        raise CritterError(
+            f"{path} is about {size} cm, and an object may be {100 * across:.0f} cm across and {100 * tall:.0f} cm "
+            "high. URDF is in metres."
+        )
+    return body, low, high
+
+
 @dataclass
 class Thing:
     """An object in the world. A pose is x and y of its centre of mass, and its yaw from the way its file has it."""
@@ -55,20 +82,9 @@ class Thing:
 
     @classmethod
     def measure(cls, bullet: Bullet, path: Path) -> "Thing":
-        body = load(bullet, path, bullet.URDF_MERGE_FIXED_LINKS)
+        body, low, high = _checked(bullet, path)
         centre, upright = bullet.getBasePositionAndOrientation(body)
         bullet.resetBasePositionAndOrientation(body, centre, upright)  # or rays look for it at its file's origin
-        boxes = np.array([bullet.getAABB(body, link) for link in range(-1, bullet.getNumJoints(body))]) - centre
-        low, high = boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)
-        if not bullet.getCollisionShapeData(body, -1) or not bullet.getDynamicsInfo(body, -1)[0] > 0:
-            raise CritterError(f"{path} cannot be pushed: its first link needs a <collision> shape and a mass.")
-        across, tall = limits.OBJECT_METRES
-        if not (high - low <= np.array([across, across, tall]) + 0.008).all():  # PyBullet pads its bounds
-            size = " x ".join(f"{100 * side:.0f}" for side in high - low)
-            raise CritterError(
-                f"{path} is about {size} cm, and an object may be {100 * across:.0f} cm across and {100 * tall:.0f} cm "
-                "high. URDF is in metres."
-            )
         mask, underside = _scan(bullet, body, np.array(centre), low, high)
         if not mask.any():
             raise CritterError(f"{path} is too small to push. URDF is in metres.")

@@ -17,7 +17,7 @@ from critter.robot.settings import Fraction, Settings
 from critter.robot.spec import Camera, Robot
 from critter.sim.bullet import Bullet
 from critter.sim.table import servos, urdf
-from critter.sim.table.objects import load, urdf_files
+from critter.sim.table.objects import check_all, load, urdf_files
 from critter.sim.table.shapes import SHAPES
 from critter.sim.table.table import Table
 from critter.sim.table.tasks import RULES, TaskName
@@ -59,6 +59,8 @@ class So101(Robot):
 
     def open(self) -> None:
         assert SPEC.arm
+        if not isinstance(self._source, str):
+            check_all(self._source)
         rig, looks, things = np.random.default_rng([self.seed, 0xA53]).spawn(3)
         self._scratch = tempfile.TemporaryDirectory(prefix="critter-")
         folder = Path(self._scratch.name)

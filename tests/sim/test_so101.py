@@ -129,6 +129,7 @@ def test_a_users_object_rests_on_the_table_with_its_symmetry_known(size, symmetr
         (lambda: (Path("mine").mkdir(), Path("mine/a.urdf").write_text("<robot")), "cannot load mine/a.urdf"),
         (lambda: write_box("mine/a.urdf", "50 30 20"), "URDF is in metres"),
         (lambda: write_box("mine/a.urdf", mass=0), "a mass"),
+        (lambda: [write_box(f"mine/{i}.urdf", mass=i and 0.05) for i in range(40)], "mine/0.urdf cannot be pushed"),
     ],
 )
 def test_bad_objects_are_named(make, message, capfd):
