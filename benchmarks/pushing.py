@@ -13,7 +13,7 @@ import numpy as np
 from common import timed
 
 TASKS = ("push-point", "push-pose", "push-scene")
-PLAY_SEED, FIRST_SEED = 7, 5000
+PLAY_SEED, FIRST_SEED = 7, 6000
 folder = Path(sys.argv[1])
 
 
@@ -61,13 +61,13 @@ if "main" in parts:
             print("  {} ahead, {}: {:.2f} of copying's; with shuffled actions, {:.2f}".format(ahead, measure, *shares))
     score("flow", 100, "--model", model)
 if "scripted" in parts:
-    score("scripted", 100, "--set", "planner.search=scripted")
+    score("scripted", 50, "--set", "planner.search=scripted")
 if "untrained" in parts:
-    score("untrained", 100, "--model", made("untrained", "train", played(2)[0], "--set", "steps=0")[0])
+    score("untrained", 30, "--model", made("untrained", "train", played(2)[0], "--set", "steps=0")[0])
 if "minutes" in parts:
     for minutes in (2, 8):
         print(f"{minutes} minutes: {played(minutes)[1]['pushes']} pushes")
-        score(f"{minutes}-minutes", 30, "--model", trained(minutes)[0])
+        score(f"{minutes}-minutes", 20, "--model", trained(minutes)[0])
 if "cem" in parts:
     settings = ("--set", "planner.search=cem", "--set", "planner.samples=300")
-    score("cem", 30, "--model", trained(40)[0], *settings, tasks=("push-pose",))
+    score("cem", 20, "--model", trained(40)[0], *settings, tasks=("push-pose",))

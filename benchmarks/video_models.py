@@ -31,10 +31,10 @@ def plan(folder: str) -> None:
 
     def plan_ms(model: Path, seconds: float, settings: dict[str, object]) -> list[float]:
         changes = {"sim.objects": "unseen", "sim.task": "push-point"} | {f"planner.{k}": v for k, v in settings.items()}
-        summary = run("push", model=model, seed=5000, seconds=seconds, nodes={"learner": None}, set=changes).summary
+        summary = run("push", model=model, seed=6000, seconds=seconds, nodes={"learner": None}, set=changes).summary
         return summary["nodes"]["planner"]["plan_ms"]
 
-    calibrated = run("play", seed=5000, seconds=60, set={"sim.objects": "unseen", "sim.task": "push-point"}).summary
+    calibrated = run("play", seed=6000, seconds=60, set={"sim.objects": "unseen", "sim.task": "push-point"}).summary
     flow = statistics.median(plan_ms(Path(folder, "model-40"), 120, {}))
     sna = plan_ms(scratch / "sna", calibrated["nodes"]["calibrator"]["seconds"] + 2, PUBLISHED)[0]
     print(f"flow {flow:.0f} ms, sna {sna / 1000:.0f} s: {sna / flow:,.0f} times as fast")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from critter.control.pushing.pushes import BEARING, CLEAR, LEEWAY, Reach
+from critter.control.pushing.pushes import BEARING, CLEAR, FLARE, LEEWAY, Reach
 from critter.control.pushing.routes import Detours
 from critter.perception.table.scene import Scene
 from critter.perception.table.tracker import Target
@@ -66,7 +66,7 @@ class Costs:
         """Infinite where the tool cannot go."""
         reach, turn, shift = self.reach, *np.broadcast_arrays(*before, lines[..., 0])[:2]
         arrays = (np.ascontiguousarray(part).ravel() for part in (turn, shift, *after, lines[..., 0], lines[..., 1]))
-        bounds = (*reach.ring, BEARING, CLEAR, _MARGIN, reach.blade[0] / 2, reach.blade[1], CELL)
+        bounds = (*reach.ring, BEARING, CLEAR, FLARE, _MARGIN, reach.blade[0] / 2, reach.blade[1], CELL)
         depths = _intrusions(*arrays, self._outline, self._others, CORNER, reach.axis, bounds).reshape(turn.shape)
         astray = np.maximum(
             reach.astray(after.turn * self._centre + after.shift, self._radius) + spread - self._allowed - LEEWAY, 0
@@ -95,7 +95,7 @@ def _intrusions(
     bounds: tuple[float, ...],
 ) -> np.ndarray:
     """Metres by which the tool or the piece comes too near to anything else, beyond how near the piece already is."""
-    inner, outer, bearing, clear, margin, half, thick, cell = bounds
+    inner, outer, bearing, clear, flare, margin, half, thick, cell = bounds
     depths, widest = np.zeros(len(starts)), np.cos(bearing)
     for n in range(len(starts)):
         along = ends[n] - starts[n]
@@ -108,7 +108,7 @@ def _intrusions(
                 depths[n] = np.inf
         for side in (-1.0, -0.5, 0.0, 0.5, 1.0):
             for back in (0.0, thick):
-                if _room(field, corner, cell, starts[n] + way * complex(-back, side * half)) < clear:
+                if _room(field, corner, cell, starts[n] + way * complex(-back, side * (half + flare))) < clear:
                     depths[n] = np.inf
         if depths[n] > 0:
             continue

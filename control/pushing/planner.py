@@ -36,7 +36,8 @@ _SURE = 0.5
 _HARMLESS = 0.6
 _HINDER = 5.0
 """Pushes that it is worth not to put an object in another's way."""
-_SAME_PUSH = 0.008
+_SAME_PUSH = 0.015
+"""Metres from the start of a push that moved nothing, within which no other starts until something has moved."""
 _PATIENCE = 8
 """Pushes in a row that bring the goal no nearer, after which it gives up."""
 
@@ -165,7 +166,7 @@ class Planner(Pusher):
         clearance, past, near = scene.clearance(), Clip.of(scene), _SURE * metres
 
         def allowed(lines: np.ndarray) -> np.ndarray:
-            fresh = [np.abs(lines - futile).max(axis=1) > _SAME_PUSH for futile in self._futile]
+            fresh = [np.abs(lines[:, 0] - futile[0]) > _SAME_PUSH for futile in self._futile]
             return np.all([self.reach.allows(lines, clearance), *fresh], axis=0)
 
         best: tuple[Piece, Plan | None] = targets[0].piece, None

@@ -10,14 +10,16 @@ from critter.robot.arm.inverse import Inverse
 
 LOW = 0.005
 """Metres between the fingertips and the table, in a push."""
-CLEAR = 0.006
-"""Metres that the tool keeps from every object as it comes down. It covers calibration error and backlash."""
+CLEAR = 0.008
+"""Metres that the tool keeps from every object as it comes down. It covers calibration, backlash and blurred corners."""
 SHORTEST, LONGEST = 0.002, 0.08
 """Metres that a push goes on after it meets its object."""
 LEEWAY = 0.018
 """Metres by which an object may be `astray`, and still be fetched back with slanting pushes."""
 BEARING = np.radians(68)
-_APPROACH = 0.009
+FLARE = 0.005
+"""Metres by which the fingers may be wider at each side than at their tips: the jaw slants, and may not shut."""
+_APPROACH = 0.011
 _OVER = 0.025
 """Metres up the fingers that may meet an object's top. Far out they lean, so that part overhangs the tips."""
 
@@ -33,7 +35,7 @@ class Reach:
         self._radii = np.linspace(inner, outer, 40)
         self._overhangs = _OVER * np.tan(inverse.tilt(inverse.radial(self._radii, LOW)))
         self.footprint = (
-            np.array([0, -thickness / 2, -thickness])[:, None] + 1j * np.linspace(-width / 2, width / 2, 7)
+            np.array([0, -thickness / 2, -thickness])[:, None] + 1j * np.linspace(-1, 1, 11) * (width / 2 + FLARE)
         ).ravel()
         """Points that cover the tool, in a push's frame."""
 
@@ -45,10 +47,10 @@ class Reach:
         local = (piece.outline - piece.centre) * np.conj(ways)[:, None]
         half = self.blade[0] / 2
         extent = np.where(across > 0, local.imag.max(axis=1), -local.imag.min(axis=1))
-        offsets = across * (extent + half - CLEAR)
+        offsets = across * (extent + half - 0.006)
         beside = np.abs(local.imag - offsets[:, None]) - half
         meets = np.where(beside < 0, local.real, 0.05).min(axis=1)
-        starts = np.where(beside < _APPROACH, local.real, 0.05).min(axis=1) - _APPROACH
+        starts = np.where(beside < FLARE + _APPROACH, local.real, 0.05).min(axis=1) - _APPROACH
         overhangs = self._overhang(piece.centre + ways * (starts + 1j * offsets - self.blade[1] / 2))
         starts -= np.maximum((overhangs * np.conj(ways)).real, 0)
         return piece.centre + ways[:, None] * (np.column_stack([starts, meets + travels]) + 1j * offsets[:, None])
@@ -67,7 +69,7 @@ class Reach:
 
     def astray(self, centres: np.ndarray, sizes: np.ndarray | float) -> np.ndarray:
         """Metres by which objects of these radii are outside the part where the tool can get all round them."""
-        radii, room = np.abs(centres - self.axis), np.minimum(sizes, 0.045) + _APPROACH + self.blade[1] / 2
+        radii, room = np.abs(centres - self.axis), np.minimum(sizes, 0.045) + CLEAR + self.blade[1] / 2
         sideways = (np.abs(np.angle(centres - self.axis)) - BEARING) * radii
         return np.maximum(np.maximum(np.maximum(self.ring[0] - radii, radii - self.ring[1]), sideways) + room, 0)
 
