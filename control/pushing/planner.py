@@ -38,7 +38,7 @@ _HINDER = 5.0
 """Pushes that it is worth not to put an object in another's way."""
 _SAME_PUSH = 0.015
 """Metres from the start of a push that moved nothing, within which no other starts until something has moved."""
-_PATIENCE = 8
+_PATIENCE = 9
 """Pushes in a row that bring the goal no nearer, after which it gives up."""
 
 
@@ -139,7 +139,7 @@ class Planner(Pusher):
             plan, why = None, ""
             if made >= goal.pushes:
                 why = "That is all the pushes allowed"
-            elif stale > _PATIENCE:
+            elif stale >= _PATIENCE:
                 why = f"The last {_PATIENCE} pushes brought it no nearer"
             elif errors.max() > _SURE * goal.metres:
                 with self._model.alone() if self._model else nullcontext():
