@@ -11,7 +11,7 @@ from critter.robot.arm.inverse import Inverse
 LOW = 0.005
 """Metres between the fingertips and the table, in a push."""
 CLEAR = 0.008
-"""Metres that the tool keeps from every object as it comes down. It covers calibration, backlash and blurred corners."""
+"""Metres that the tool keeps from every object as it comes down. It covers calibration, backlash and blur."""
 SHORTEST, LONGEST = 0.002, 0.08
 """Metres that a push goes on after it meets its object."""
 LEEWAY = 0.018
