@@ -102,7 +102,7 @@ def predict(
         raise typer.BadParameter("give numbers between commas, as in 0.9,0.99", param_hint="--gammas") from None
     names = [name.strip() for name in columns.split(",")] if columns else []
     out = out or new_folder("predict")
-    with progress_bar() as show:
+    with progress_bar(" rows") as show:
         summary = predict(log, out, discounts, names, decimal, lambda done, total: show("Learning", done, total, ""))
     for note in summary["notes"]:
         print(note)

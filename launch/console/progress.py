@@ -7,7 +7,7 @@ from rich.progress import MofNCompleteColumn, Progress, TextColumn
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[str, int, int | None, str], None]]:
+def progress_bar(unit: str = "") -> Iterator[Callable[[str, int, int | None, str], None]]:
     """Yields a function of the stage's name, how much is done, out of how much if that is known, and a remark."""
     columns = *Progress.get_default_columns(), MofNCompleteColumn(), TextColumn("{task.fields[remark]}", markup=False)
     with Progress(*columns, transient=True) as bar:
@@ -20,7 +20,7 @@ def progress_bar() -> Iterator[Callable[[str, int, int | None, str], None]]:
                 task = bar.add_task(stage, total=total, remark="")
             bar.update(task, completed=done, remark=remark)
             if shown != (shown := (stage, 10 * done // total if total else 0)) and not bar.console.is_terminal:
-                share = f": {done:,} of {total:,} ({done / total:.0%})" if total else ""
+                share = f": {done:,} of {total:,}{unit} ({done / total:.0%})" if total else ""
                 print(f"{stage}{share} {remark}".rstrip(), flush=True)
 
         yield show

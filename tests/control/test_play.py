@@ -77,7 +77,8 @@ def test_a_hand_holds_the_arm_still_and_that_push_is_not_learnt_from(when):
             assert push.spoilt == "a hand came in"
     clean = sum(not push.spoilt for push in pushes)
     assert sum(len(clip.actions) for clip in read_clips(result.folder)) == clean < len(pushes)
-    assert not pushes[-1].spoilt and pushes[-1].t > when + 5
+    later = [push.spoilt for push in pushes if push.before * SPEC.period > when + 4]
+    assert "" in later and "a hand came in" not in later
 
 
 def test_it_asks_for_help_when_nothing_is_in_reach_and_goes_on_once_helped():
