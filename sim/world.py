@@ -69,4 +69,4 @@ class World:
         return [hit[2] for hit in hits]
 
     def close(self) -> None:
-        self._bullet.disconnect()
+        self._bullet.close()

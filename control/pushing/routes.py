@@ -52,8 +52,9 @@ def in_turn(targets: list[Target], metres: float) -> list[tuple[Target, float]]:
         nearness = np.clip(1.5 - np.abs(places[:, None, None] - routes).min(axis=1) / _LANE, 0, 1)
         return nearness.sum(axis=1) - nearness.diagonal()
 
-    hindrance = np.maximum(blocking(ends) - blocking(starts), 0)
-    order = np.argsort(blocking(ends) - 0.5 * blocking(starts) + 2 * np.abs(ends - starts))
+    now, later = blocking(starts), blocking(ends)
+    hindrance = np.maximum(later - now, 0)
+    order = np.argsort(later - 0.5 * now + 2 * np.abs(ends - starts))
     return [(targets[i], float(hindrance[i] - hindrance.min())) for i in order]
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from critter.firmware_bridge.so101 import SPEC, STEP
 from critter.robot import pictures
 from critter.robot.arm.chain import PAN, ROLL, Chain
+from critter.robot.driver import GLANCE_SHRINK
 from critter.robot.messages import Goal, Layout, Status
 from critter.robot.settings import Fraction, Settings
 from critter.robot.spec import Camera, Robot
@@ -102,7 +103,7 @@ class So101(Robot):
         for _ in range(10):  # it takes up its own weight, and kernels compile, before the clock starts
             self.read()
         self._ticks = -1
-        for shrink in (1, 4):
+        for shrink in (1, GLANCE_SHRINK):
             self.picture(shrink)
 
     def write(self, action: np.ndarray) -> None:
@@ -131,7 +132,7 @@ class So101(Robot):
 
     def close(self) -> None:
         self._webcam.close()
-        self._bullet.disconnect()
+        self._bullet.close()
         self._scratch.cleanup()
 
     def truth(self) -> tuple[float, float, float, bool]:

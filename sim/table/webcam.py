@@ -77,7 +77,7 @@ class Webcam:
         return cv2.add(image, self._noise[start : start + image.size].reshape(image.shape), dtype=cv2.CV_8U)
 
     def close(self) -> None:
-        self._bullet.disconnect()
+        self._bullet.close()
 
     def _arrange(self, scene: Sequence[Placed]) -> None:
         bullet = self._bullet
