@@ -5,6 +5,8 @@ import pytest
 
 from critter.launch import run, train
 
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # two workers that each train on every core slow each other badly
+
 
 @pytest.fixture(autouse=True)
 def own_folders(tmp_path, monkeypatch):
