@@ -14,7 +14,23 @@ from critter.robot.spec import Robot
 
 T = TypeVar("T", Node, Robot)
 
-ROBOTS = {"critterbot": "critter.sim.critterbot:Critterbot", "so101": "critter.sim.table.so101:So101"}
+ROBOTS = {
+    "create2": "critter.sim.create2:Create2",
+    "critterbot": "critter.sim.critterbot:Critterbot",
+    "so101": "critter.sim.table.so101:So101",
+}
+DRIVERS = {
+    "create2": "critter.firmware_bridge.create2.driver:Create2",
+    "critterbot": "critter.firmware_bridge.critterbot.driver:Critterbot",
+    "so100": "critter.firmware_bridge.so101.driver:So101",
+    "so101": "critter.firmware_bridge.so101.driver:So101",
+}
+"""What the same names mean when there is a port."""
+EMULATORS = {
+    "create2": "critter.sim.emulators.create2:Create2Emulator",
+    "critterbot": "critter.sim.emulators.critterbot:CritterbotEmulator",
+    "so101": "critter.sim.emulators.so101:So101Emulator",
+}
 NODES = {
     "back-away": "critter.control.reflex:BackAway",
     "calibrator": "critter.control.pushing.calibrator:Calibrator",

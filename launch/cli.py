@@ -215,6 +215,28 @@ def export(
     print(f"Wrote {export_csv(run, out):,} rows to {out}")
 
 
+@app.command(epilog=_examples("emulate create2", "emulate critterbot --corrupt 0.01 --at '20:unplug 2'"))
+def emulate(
+    device: Annotated[str, Argument(metavar="DEVICE", help="critterbot, create2 or so101.")],
+    seed: Annotated[int, Option(metavar="N", min=0, max=2**63 - 1, help="Seeds the world and the faults.")] = 0,
+    seconds: Annotated[float | None, Option(metavar="N", help="End after this long.")] = None,
+    corrupt: Annotated[float, Option(metavar="SHARE", help="Change this share of the bytes.")] = 0.0,
+    lose: Annotated[float, Option(metavar="SHARE", help="Lose this share of the bytes.")] = 0.0,
+    delay: Annotated[float, Option(metavar="SECONDS", help="Delay the bytes, each way.")] = 0.0,
+    chatter: Annotated[float, Option(metavar="SHARE", help="Put text before this share of the messages.")] = 0.0,
+    at: Annotated[
+        list[str] | None, Option(metavar="SECONDS:ORDER", help="Such as reset or unplug. Repeatable.")
+    ] = None,
+    log: Annotated[Path | None, Option(metavar="FILE", help="Write the true state at each tick, as JSON.")] = None,
+    changes: Changes = None,
+) -> None:
+    """Serve a device on a pty. The first line printed is its path."""
+    from critter.launch.hardware.emulate import emulate
+
+    faults = {"corrupt": corrupt, "lose": lose, "delay": delay, "chatter": chatter}
+    emulate(device, seed, seconds or float("inf"), faults, _assignments(changes), at or (), log)
+
+
 @app.command("list", epilog=_examples("list"))
 def list_() -> None:
     """List the bundled launch files, robots and nodes."""

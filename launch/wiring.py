@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from critter.launch.catalogue import NODES, ROBOTS, find_class
+from critter.launch.catalogue import DRIVERS, NODES, ROBOTS, find_class
 from critter.launch.schema import Launch, Placement, change_paths
 from critter.robot import limits
 from critter.robot.driver import OPERATOR, Driver
@@ -92,7 +92,8 @@ class Plan:
 def make_plan(launch: Launch, record: bool, classes: Mapping[str, Any] | None = None) -> Plan:
     """Check all that can be checked before anything starts. `classes` stand in for importing those names."""
     classes = classes or {}
-    robot = _make_robot(launch, classes.get(launch.robot) or find_class(launch.robot, ROBOTS, Robot))
+    known = DRIVERS if launch.port else ROBOTS
+    robot = _make_robot(launch, classes.get(launch.robot) or find_class(launch.robot, known, Robot))
     tables = dict(launch.nodes)
     for name, wanted in (("score", not launch.port), (RECORDER, record)):
         given = tables.pop(name, {})
@@ -103,7 +104,7 @@ def make_plan(launch: Launch, record: bool, classes: Mapping[str, Any] | None = 
 
     placements = {name: _placement(name, table) for name, table in tables.items()}
     kinds = {name: classes.get(p.use) or find_class(p.use, NODES, Node) for name, p in placements.items()}
-    wall = _wall_task(launch, kinds)
+    wall = _wall_task(launch, kinds, robot)
     parts = [Part(ROBOT, launch.robot, Driver, ROBOT, None, None)]
     for name, kind in sorted(kinds.items(), key=lambda item: issubclass(item[1], Observer)):
         own = {key: value for key, value in tables[name].items() if key not in Placement.__struct_fields__}
@@ -150,10 +151,12 @@ def _shares_wall(kind: type[Node]) -> bool:
     )
 
 
-def _wall_task(launch: Launch, kinds: Mapping[str, type[Node]]) -> WallTask | None:
-    """The `[wall]` table, or its defaults if a node cannot do without it."""
+def _wall_task(launch: Launch, kinds: Mapping[str, type[Node]], robot: Robot) -> WallTask | None:
+    """The `[wall]` table over the robot's defaults, or those alone if a node cannot do without it."""
     needed = any(field.type is WallTask for kind in kinds.values() for field in msgspec.structs.fields(kind.Settings))
-    return convert(launch.wall or {}, WallTask, "wall.") if needed or launch.wall is not None else None
+    suits = (hasattr(robot, "spec") and robot.spec.wall) or WallTask()
+    table = msgspec.structs.asdict(suits) | (launch.wall or {})
+    return convert(table, WallTask, "wall.") if needed or launch.wall is not None else None
 
 
 def _check_wiring(part: Part, parts: list[Part]) -> None:

@@ -1,7 +1,11 @@
 """The edge that runs a robot behind its safety gate."""
 
+import math
 import threading
+import time
+from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +18,7 @@ from critter.robot.messages import (
     End,
     Glance,
     Goal,
+    Hold,
     Layout,
     Look,
     Message,
@@ -25,29 +30,54 @@ from critter.robot.messages import (
     Truth,
 )
 from critter.robot.node import EVERY, Context, Inbox, Node
-from critter.robot.spec import Robot
+from critter.robot.spec import Robot, Trouble
 from critter.robot.storage.files import write_atomically
 
 OPERATOR = "operator"
 GLANCE_SHRINK = 4
+SILENCE = 0.17
+"""Seconds without a sign of life from whoever oversees a robot, after which it is paused."""
+
+
+@dataclass
+class Oversight:
+    """What the launcher tells the driver from outside the bus. Another thread writes it."""
+
+    heard: float = math.inf
+    """When the launcher was last heard, on `time.monotonic`'s clock. It stays infinite if it need not be."""
+    objects: str = ""
+    unproven: bool = False
+    """Weights from elsewhere have been loaded."""
+
+    def objection(self) -> str:
+        """Why the robot may not move now."""
+        return self.objects or "the launcher is not answering" * (time.monotonic() - self.heard > SILENCE)
 
 
 class Driver(Node):
-    """Each period: decide, write, read, publish. It announces each change of the latch, and waits for nobody.
+    """Each period: decide, write, read, publish. It announces each stop and pause, and waits for nobody.
 
     `latch_file`, given on hardware, carries a latched stop through a restart.
     """
 
-    inputs = {Command: EVERY, Stop: EVERY, End: EVERY, Look: EVERY, Rig: EVERY, Status: EVERY}
-    outputs = (Observation, Truth, Stop, Picture, Glance, Layout, Goal)
+    inputs = {Command: EVERY, Stop: EVERY, End: EVERY, Look: EVERY, Rig: EVERY, Status: EVERY, Hold: EVERY}
+    outputs = (Observation, Truth, Stop, Picture, Glance, Layout, Goal, Status)
     backlog = float("inf")  # an emergency stop is never too old, and the gate refuses old commands itself
     finished = False
     """A node has asked for the end of the run."""
 
-    def __init__(self, robot: Robot, context: Context, latch_file: Path | None = None) -> None:
+    def __init__(
+        self, robot: Robot, context: Context, latch_file: Path | None = None, oversight: Oversight | None = None
+    ) -> None:
         super().__init__(None, context)
         self._robot = robot
-        self._gate = Gate(context.spec)
+        self._gate = Gate(context.spec, real=latch_file is not None)
+        self._oversight = oversight or Oversight()
+        self._trouble: Trouble | None = None
+        self._pauses: Counter[str] = Counter()
+        self._facts: dict[str, Any] = {}
+        self._looks: set[bool] = set()
+        self._hand = False
         self._still = context.spec.action()
         self._still.flags.writeable = False
         self._observations = 0
@@ -69,12 +99,18 @@ class Driver(Node):
                 self._gate.latch(stop.message.reason)
             elif stop.sender == OPERATOR:
                 self._gate.clear()
+        news = list(self._heed(now))
         for command in inbox[Command]:
+            if self._robot.teleop_only and command.priority != "teleop":
+                raise CritterError(self._robot.teleop_only)
             self._gate.offer(command, now)
         if self._gate.guard:
             for rig in inbox[Rig]:
                 self._gate.guard.calibrate(rig)
+            for hold in inbox[Hold]:
+                self._hand = hold.on
         yield from self._observe(now, self._apply(self._gate.decide(now)))
+        yield from news
         if self._encode:
             yield from self._answer(now, inbox, self._encode)
         if inbox[End]:
@@ -87,15 +123,47 @@ class Driver(Node):
         yield from self._observe(now, decision)
         self._finish_storing_latch()
 
+    def park(self, objection: Callable[[], str]) -> str:
+        """After `close`: park an arm, unless anything speaks against moving it. Returns words for the operator."""
+        gate = self._gate
+        if not gate.guard:
+            return ""
+        standing = gate.latched or "something is in its way" * self._hand
+        return self._robot.park(gate.guard, lambda: standing or objection() or self._oversight.objection())
+
     def summary(self) -> dict[str, Any]:
         gate = self._gate
+        rules, link = gate.guard or gate.footing, self._robot.link_counts()
         return {
             "observations": self._observations,
             "clipped": gate.clipped,
             "refused": dict(gate.refused),
             "latched": gate.latched,
-            **({"held": dict(gate.guard.held)} if gate.guard else {}),
+            **({"held": dict(rules.held)} if rules else {}),
+            **({"pauses": dict(self._pauses)} if self._pauses else {}),
+            **({"link": link} if link else {}),
+            **self._facts,
         }
+
+    def _heed(self, now: float) -> Iterator[Status]:
+        """Act on what the launcher and the device have to say."""
+        gate, oversight = self._gate, self._oversight
+        calls_for, reason = self._trouble or ("", "")
+        if oversight.unproven:
+            oversight.unproven, self._facts["reduced_speed"] = False, True
+            gate.distrust()
+            yield Status(now, "working", "These weights were made elsewhere, so the robot starts at half speed.")
+        if calls_for == "end" and not self.finished:
+            self.finished, self._facts["ended_because"] = True, reason
+            yield Status(now, "finished", f"Ending the run: {reason}.")
+        pause = (reason if calls_for in ("pause", "end") else "") or oversight.objection()
+        if pause != gate.paused:
+            gate.pause(pause)
+            if not pause:
+                yield Status(now, "working", "Going on.")
+            elif not self.finished:
+                self._pauses[pause] += 1
+                yield Status(now, "holding", f"Paused: {pause}.")
 
     def _apply(self, decision: Decision) -> Decision:
         if decision.action is None:
@@ -109,12 +177,15 @@ class Driver(Node):
         for status in inbox[Status]:
             if goal := self._robot.attend(status):
                 yield goal
-        glances, seq = {look.glance for look in inbox[Look]}, self._observations - 1
-        if True in glances:
-            yield Glance(now, self._robot.picture(GLANCE_SHRINK))
-        if False in glances:
-            yield Picture(seq, now, encode(self._robot.picture(1)))
-            if layout := self._robot.layout(seq, now):
+        robot, glances, seq = self._robot, self._looks, self._observations - 1
+        glances.update(look.glance for look in inbox[Look])
+        if True in glances and (image := robot.picture(GLANCE_SHRINK)) is not None:
+            glances.remove(True)
+            yield Glance(now - robot.picture_age, image)
+        if False in glances and (image := robot.picture(1)) is not None:
+            glances.remove(False)
+            yield Picture(seq, now - robot.picture_age, encode(image))
+            if layout := robot.layout(seq, now):
                 yield layout
 
     def _observe(self, now: float, decision: Decision) -> Iterator[Message]:
@@ -125,6 +196,9 @@ class Driver(Node):
         values.flags.writeable = False
         seq = self._gate.observe(values, now)
         self._observations += 1
+        self._trouble = self._robot.trouble()
+        if self._trouble and self._trouble.calls_for == "stop":
+            self._gate.latch(self._trouble.reason)
         if self._gate.latched != self._stored_latch:
             self._store_latch()
         if (latched := self._gate.latched) != self._announced_latch:

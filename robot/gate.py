@@ -7,11 +7,16 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
+from critter.robot.footing import Footing
 from critter.robot.messages import COMMAND_TIMEOUT, Command, Priority
 from critter.robot.spec import Spec, bounds
 
 _HIGHEST_FIRST: tuple[str, ...] = get_args(Priority)[::-1]
 _ROUNDING = 1e-9
+_PROVING = (30.0, 60.0), (0.5, 1.0)
+"""Seconds of driving, and the share of its speed that a robot then gets with weights from elsewhere."""
+_EASING_IN = (0.0, 2.0), (0.1, 1.0)
+"""The same for a real arm, after its start and after each pause or latched stop."""
 
 
 class Decision(NamedTuple):
@@ -26,9 +31,10 @@ class Decision(NamedTuple):
 class Gate:
     """Starts stopped, clips commands, refuses bad ones, and stops on silence or a latch. Time is an argument."""
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, real: bool = False) -> None:
         self.session = secrets.randbits(62) + 1
         self.latched: str | None = None
+        self.paused = ""
         self.refused: Counter[str] = Counter()
         self.clipped = 0
         self._low, self._high = (limit.astype(np.float32) for limit in bounds(spec.actions))
@@ -37,6 +43,9 @@ class Gate:
         self._times: deque[float] = deque(maxlen=math.ceil(COMMAND_TIMEOUT / spec.period) + 2)
         self._trips = [(trip, spec.index(trip.channel)) for trip in spec.trips]
         self._tripping_since: dict[int, float] = {}
+        self._period, self._eases_in = spec.period, real and bool(spec.arm)
+        self._eased, self._proved = 0.0 if self._eases_in else math.inf, math.inf
+        self.footing = Footing(spec) if Footing.fits(spec) else None
         self.guard = None
         if spec.arm:
             from critter.robot.arm.guard import Guard  # a rover's process need not load its kernels
@@ -60,23 +69,42 @@ class Gate:
     def decide(self, now: float) -> Decision:
         """Once each period. An arm that is stopped still has an action: the goal that it holds."""
         decision = self._winner(now)
-        if not self.guard:
+        action, source = decision.action, decision.source
+        if self.guard:
+            action = self.guard.hold() if action is None else self.guard.towards(action, self._pace(source))
+            if action is None:
+                return Decision(None, "stopped")
+        elif action is not None:
+            if (pace := self._pace(source)) < 1:
+                action = action * pace
+            if self.footing:
+                action, retreating = self.footing.allow(action)
+                source = "reflex" if retreating else source
+        if action is None or action is decision.action:
             return decision
-        goal = self.guard.hold() if decision.action is None else self.guard.towards(decision.action)
-        if goal is None:
-            return Decision(None, "stopped")
-        action = goal.astype(np.float32)
+        action = action.astype(np.float32)
         action.flags.writeable = False
-        return decision._replace(action=action)
+        return decision._replace(action=action, source=source)
 
     def end(self, now: float) -> Decision:
         """Drop every command, for the last period of a run."""
         self._held.clear()
         return self.decide(now)._replace(source="stopped")
 
+    def _pace(self, source: str) -> float:
+        """The share of its speed that the robot gets, for one period of driving. A person is not on trial."""
+        self._eased += self._period
+        self._proved += self._period * (source != "teleop")
+        pace = float(np.interp(self._eased, *_EASING_IN)) if self._eased < _EASING_IN[0][1] else 1.0
+        if self._proved < _PROVING[0][1] and source != "teleop":
+            pace = min(pace, float(np.interp(self._proved, *_PROVING)))
+        return pace
+
     def _winner(self, now: float) -> Decision:
         if self.latched:
             return Decision(None, f"latched: {self.latched}")
+        if self.paused:
+            return Decision(None, f"paused: {self.paused}")
         for priority in _HIGHEST_FIRST:
             held = self._held.get(priority)
             if held and now < held[0] - _ROUNDING:
@@ -87,6 +115,8 @@ class Gate:
         """Check a reading against the trips, and give it its sequence number."""
         if self.guard:
             self.guard.observe(values)
+        if self.footing:
+            self.footing.observe(values)
         readings = values.tolist()
         for i, (trip, channel) in enumerate(self._trips):
             if readings[channel] < trip.low or readings[channel] > trip.high:
@@ -106,7 +136,24 @@ class Gate:
         """Lift the latch. Only a command that answers a later observation moves the robot again."""
         if self.latched:
             self.latched = None
-            self._times.clear()
+            self._resume()
+
+    def pause(self, reason: str) -> None:
+        """Stop for as long as there is a reason. Afterwards, as with a latch, no earlier command stands."""
+        if reason:
+            self._held.clear()
+        elif self.paused:
+            self._resume()
+        self.paused = reason
+
+    def distrust(self) -> None:
+        """Weights from elsewhere have taken over, so start at reduced speed."""
+        self._proved = 0.0
+
+    def _resume(self) -> None:
+        self._times.clear()
+        if self._eases_in:
+            self._eased = 0.0
 
     def _refusal(self, command: Command, now: float) -> str | None:
         age = self._seq - command.cause
@@ -118,6 +165,8 @@ class Gate:
             return "non-finite"
         if self.latched:
             return "latched"
+        if self.paused:
+            return "paused"
         if age >= len(self._times) or now - self._times[-1 - age] > COMMAND_TIMEOUT + _ROUNDING:
             return "expired"
         return None

@@ -37,7 +37,7 @@ class Observation(Message, frozen=True):
     values: np.ndarray
     action: np.ndarray
     source: str = "stopped"
-    """The priority of the command that won, or "stopped", or "latched: " and the reason."""
+    """The priority of the command that won, or "stopped", or "latched: " or "paused: " and the reason."""
     cause: int = -1
     """`seq` of the observation that the command answered."""
     probability: float = 1.0
@@ -127,7 +127,7 @@ class Look(Message, frozen=True):
 
 
 class Picture(Message, frozen=True):
-    """What the camera gave at the observation with the same `seq`, as JPEG."""
+    """What the camera gave at the observation with the same `seq`, as JPEG. `t` is when it was captured."""
 
     seq: int
     t: float

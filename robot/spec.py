@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -13,6 +13,10 @@ from critter.robot.arm.body import Arm
 from critter.robot.errors import CritterError, suggest
 from critter.robot.messages import Goal, Layout, Status
 from critter.robot.settings import Settings as BaseSettings
+from critter.robot.settings import WallTask
+
+if TYPE_CHECKING:
+    from critter.robot.arm.guard import Guard
 
 
 class Channel(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -23,7 +27,7 @@ class Channel(msgspec.Struct, frozen=True, omit_defaults=True):
     low: float
     high: float
     kind: str = ""
-    """Lets nodes find it on any robot: "range", "bump", "wheel" and "gyro" have a meaning to the wall followers."""
+    """Lets nodes find it on any robot: "range", "brightness", "bump", "cliff", "wheel" and "gyro" have a meaning."""
     bearing: float | None = None
     """Radians anticlockwise from straight ahead, of both its place on the body and the way it faces."""
     offset: float = 0.0
@@ -46,13 +50,23 @@ class Trip(msgspec.Struct, frozen=True):
     seconds: float = 0.0
 
 
-class Camera(msgspec.Struct, frozen=True):
+class Trouble(NamedTuple):
+    """What a device has to report, besides its readings."""
+
+    calls_for: Literal["pause", "stop", "end"]
+    """A pause lasts while the trouble does. A stop latches. An end finishes the run in order."""
+    reason: str
+
+
+class Camera(msgspec.Struct, frozen=True, omit_defaults=True):
     """A fixed camera, which gives a picture when it is asked for one."""
 
     width: int
     height: int
     lag: float
     """The most seconds by which a picture may be older than the request for it."""
+    saved: dict[str, Any] | None = None
+    """The fields of the `Rig` that `critter calibrate` measured with this camera."""
 
 
 class Spec(msgspec.Struct, frozen=True):
@@ -66,6 +80,10 @@ class Spec(msgspec.Struct, frozen=True):
     trips: tuple[Trip, ...] = ()
     arm: Arm | None = None
     camera: Camera | None = None
+    reverse: float | None = None
+    """Of a rover that is blind behind: the most metres that the gate lets it back, until it has gone forward again."""
+    wall: WallTask | None = None
+    """Defaults of the `[wall]` table, where its sensors need others than the usual."""
 
     def __post_init__(self) -> None:
         if not self.channels or not self.actions:
@@ -132,6 +150,10 @@ class Robot:
     """Set it on the class, or in `open` if the hardware reports its own channels."""
     scorer = "score"
     """The node that scores it in simulation."""
+    picture_age = 0.0
+    """Seconds since the capture of what `picture` last gave, as far as is known."""
+    teleop_only = ""
+    """If it may not move by itself, why. A command from anything but a person then ends the run with these words."""
 
     def __init__(self, settings: Any, seed: int) -> None:
         """Keep this cheap and touch no device: the launcher builds one to check the settings."""
@@ -154,9 +176,24 @@ class Robot:
         if not self.spec.arm:
             self.write(self.spec.action())
 
-    def picture(self, shrink: int) -> np.ndarray:
-        """If the spec has a camera: its newest picture, as RGB bytes, with each side `shrink` times smaller."""
+    def picture(self, shrink: int) -> np.ndarray | None:
+        """If the spec has a camera: its newest picture, as RGB bytes, with each side `shrink` times smaller.
+
+        None while it has no fresh one. It is then asked again each period.
+        """
         raise NotImplementedError
+
+    def trouble(self) -> Trouble | None:
+        """Asked after each `read`."""
+        return None
+
+    def link_counts(self) -> dict[str, Any]:
+        """On hardware: what its link has carried and lost, for summary.json."""
+        return {}
+
+    def park(self, guard: "Guard", objection: Callable[[], str]) -> str:
+        """After a run that ended well: fold an arm and release it, unless there is an objection. Says how it went."""
+        return ""
 
     def close(self) -> None:
         """Disconnect. `stop` has been called."""

@@ -18,6 +18,8 @@ _PRESS = 0.004
 """Metres by which a goal may lie below the arm. Further down, it would be pressing on something."""
 _LEAD = 0.05
 """Radians by which a goal may lead its joint when the arm is held. It carries the arm's weight, and little more."""
+_UNREAD_SECONDS = 0.1
+"""After this long without readings the arm may be anywhere, so it starts again from where it is."""
 _SAME = 1e-7
 _RULES = "floor", "workspace", "self-collision"
 
@@ -49,12 +51,17 @@ class Guard:
         self._excused = [0.0] * len(_RULES)
         """The worst of each fault, since it was last clear of that."""
         self._holding = True
+        self._unread = 0.0
+        self._pose(self._readings)  # compiles the kernels before any motor is armed
 
     def observe(self, values: np.ndarray) -> None:
         readings = values[: len(self._readings)].astype(float)
-        if np.isfinite(readings).all():
-            self._readings = readings
-            self._now = self._now or self._pose(np.clip(readings, *self._limits))
+        if not np.isfinite(readings).all():
+            self._unread += self._period
+            return
+        if not self._now or self._unread > _UNREAD_SECONDS:
+            self._now = self._pose(np.clip(readings, *self._limits))
+        self._readings, self._unread = readings, 0.0
 
     def calibrate(self, rig: Rig) -> None:
         """Take a measured table as the floor, if it is one that the spec allows."""
@@ -75,13 +82,14 @@ class Guard:
             self._now = self._pose(np.clip(eased, *self._limits))
         return self._now and self._now.goal
 
-    def towards(self, command: np.ndarray) -> np.ndarray | None:
+    def towards(self, command: np.ndarray, pace: float = 1.0) -> np.ndarray | None:
+        """`pace` is the share of its top speeds that it may use."""
         if not (now := self._now):
             return None
         self._holding = False
         self._excused = [fault and max(fault, worst) for fault, worst in zip(now.faults, self._excused, strict=True)]
         step = command - now.goal
-        longest, most = np.abs(step).max(), self._arm.speed * self._period
+        longest, most = np.abs(step).max(), pace * self._arm.speed * self._period
         if longest < _SAME:
             return now.goal
         if longest > most:
@@ -89,7 +97,7 @@ class Guard:
         pose = self._pose(now.goal + step)
         moved, rise = float(np.linalg.norm(pose.tool - now.tool)), pose.height - now.height
         near_unknown_table = not self._calibration and pose.height < self._arm.table[1] and rise < moved / 2
-        allowed = (CRAWL if near_unknown_table else self._arm.tool_speed) * self._period
+        allowed = (CRAWL if near_unknown_table else pace * self._arm.tool_speed) * self._period
         if (moved := max(moved, -rise)) > allowed:
             step *= allowed / moved
             pose = self._pose(now.goal + step)

@@ -1,0 +1,20 @@
+"""Finding out what is on a port, without moving it."""
+
+from critter.firmware_bridge.create2.driver import Create2
+from critter.firmware_bridge.critterbot.driver import Critterbot
+from critter.firmware_bridge.device import Device, Exam
+from critter.firmware_bridge.port import Port
+from critter.firmware_bridge.so101.driver import So101
+
+_IN_TURN: tuple[type[Device], ...] = (Create2, So101, Critterbot)
+"""A Create 2 has no checksum, and might take bytes at another baud rate for a command, so it is ruled out first."""
+
+
+def identify(port: Port, but: type[Device] | None = None) -> Exam | None:
+    for kind in _IN_TURN:
+        if kind is not but:
+            port.baud = kind.baud
+            port.discard()
+            if exam := kind.examine(port):
+                return exam
+    return None

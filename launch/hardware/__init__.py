@@ -1,0 +1,1 @@
+"""Commands for real devices and their emulators: emulate, doctor, calibrate and park."""
