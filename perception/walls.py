@@ -7,9 +7,9 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 
 from critter.robot.errors import CritterError
+from critter.robot.kernels import kernel
 from critter.robot.kinematics import odometry_matrix
 from critter.robot.messages import Observation
 from critter.robot.spec import Channel, Spec
@@ -104,7 +104,7 @@ def _table(sensor: Channel) -> np.ndarray:
     return np.array([np.where(distance < metres.max(), distance, np.inf), lifetime])
 
 
-@njit(cache=True)
+@kernel
 def _remember(
     hits: np.ndarray,
     slot: int,
@@ -140,7 +140,7 @@ def _remember(
     return slot
 
 
-@njit(cache=True)
+@kernel
 def _probe(
     hits: np.ndarray, now: float, pose: np.ndarray, poses: np.ndarray, radius: float, reach: float
 ) -> np.ndarray:

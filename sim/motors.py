@@ -1,12 +1,13 @@
-"""Geared motors with speed control, driving omni wheels that grip along their rims and roll freely sideways."""
+"""Geared motors with speed control, driving omni wheels, which roll freely sideways, or two ordinary ones."""
 
 import math
 
 import numpy as np
-from numba import njit
 
-RIM_SPEED, CURRENT, TEMPERATURE, GRIP = range(4)
-"""Rows of a motor state, which has a column for each wheel."""
+from critter.robot.kernels import kernel
+
+RIM_SPEED, CURRENT, TEMPERATURE, GRIP, AIM, EFFORT = range(6)
+"""Rows of a motor state, which has a column for each wheel. The last two are a regulator's."""
 
 AMBIENT = 21.0
 _LAG = 0.06  # s
@@ -15,14 +16,18 @@ _TRACTION = 7.0  # N, past which a wheel spins
 _DROOP = 0.004  # m/s lost for each N of load
 _HEATING, _COOLING = 0.45, 1 / 90  # degC/s for each A^2; 1/s
 
+_GAIN, _WIND_UP = 90.0, 400.0  # a regulator's N for each m/s of error, and for each metre that it has fallen behind
+_STALL = 9.0  # N, which is less than an ordinary tyre's grip
+_SKID = 18.0  # N sideways, past which two tyres slide
+
 
 def resting_motors(wheels: int) -> np.ndarray:
-    motors = np.zeros((4, wheels))
+    motors = np.zeros((6, wheels))
     motors[TEMPERATURE] = AMBIENT
     return motors
 
 
-@njit(cache=True)
+@kernel
 def drive(
     motors: np.ndarray, command: np.ndarray, wheels: np.ndarray, sizes: np.ndarray, state: np.ndarray, dt: float
 ) -> tuple[float, float, float]:
@@ -45,3 +50,34 @@ def drive(
         motors[TEMPERATURE, i] += heat * dt
         push_forward, push_left, torque = push_forward + a * grip, push_left + b * grip, torque + c * grip
     return cos * push_forward - sin * push_left, sin * push_forward + cos * push_left, torque
+
+
+@kernel
+def roll(
+    motors: np.ndarray,
+    speeds: np.ndarray,
+    sizes: np.ndarray,
+    hanging: np.ndarray,
+    state: np.ndarray,
+    track: float,
+    mass: float,
+    dt: float,
+) -> tuple[float, float, float]:
+    """As `drive`, for a left and a right wheel that are regulated to `speeds`. One that hangs grounds the body."""
+    cos, sin = math.cos(state[2]), math.sin(state[2])
+    forward, left, turn = cos * state[3] + sin * state[4], cos * state[4] - sin * state[3], state[5]
+    push = torque = 0.0
+    for i, arm in enumerate((-track / 2, track / 2)):
+        motors[AIM, i] += (speeds[i] - motors[AIM, i]) * dt / _LAG
+        ground = forward + arm * turn
+        speed = motors[AIM, i] if hanging[i] else ground / sizes[i]
+        error = motors[AIM, i] - speed
+        held = motors[EFFORT, i] if motors[EFFORT, i] * speeds[i] > 0 else 0.0  # it lets go on stopping or reversing
+        motors[EFFORT, i] = min(max(held + _WIND_UP * error * dt, -_STALL), _STALL)
+        force = min(max(_GAIN * error + motors[EFFORT, i], -_STALL), _STALL)
+        grip = -_GAIN * ground if hanging[i] else force
+        motors[RIM_SPEED, i], motors[GRIP, i] = speed, grip
+        motors[CURRENT, i] += (0.125 * abs(force) + 0.35 * abs(speed) - motors[CURRENT, i]) * dt / 0.05
+        push, torque = push + grip, torque + arm * grip
+    sideways = min(max(mass * (forward * turn - left / dt), -_SKID), _SKID)
+    return cos * push - sin * sideways, sin * push + cos * sideways, torque

@@ -1,6 +1,7 @@
 """Rooms, from files and from a seeded generator. Metres and radians."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -8,7 +9,8 @@ import numpy as np
 
 from critter.robot import limits
 from critter.robot.errors import CritterError
-from critter.robot.settings import Settings, convert, read_toml
+from critter.robot.settings import Fraction, Settings, convert, read_toml
+from critter.robot.spec import Channel
 from critter.sim.geometry import clearance, crosses_itself, edges_of, inside
 
 Point = tuple[float, float]
@@ -25,16 +27,37 @@ class Room(Settings, frozen=True):
     obstacles: list[list[Point]] = []
     start: tuple[float, float, float] | None = None
     lamp: Point | None = None
+    cliffs: list[list[Point]] = []
+    """Outlines of drops in the floor."""
+    reflectance: Fraction | list[Fraction] | None = None
+    """Of every wall, or of each row of `edges`."""
 
     def edges(self) -> np.ndarray:
         return edges_of([self.walls, *self.obstacles])
 
+    def borders(self) -> np.ndarray:
+        """Wherever the floor ends: at a wall or at a drop."""
+        return edges_of([self.walls, *self.obstacles, *self.cliffs])
+
+    def over_drop(self, parts: np.ndarray, poses: np.ndarray) -> np.ndarray:
+        """For a body's pose, or each row of poses: which of its parts, from `places`, have no floor under them."""
+        over = np.zeros((*poses.shape[:-1], len(parts)), bool)
+        for cliff in self.cliffs:
+            at = poses[..., :1] + 1j * poses[..., 1:2] + parts * np.exp(1j * poses[..., 2:3])
+            over |= inside(np.stack([at.real, at.imag], -1), cliff)
+        return over
+
     def is_free(self, point: Point, margin: float) -> bool:
-        return (
+        return bool(
             inside(point, self.walls)
-            and not any(inside(point, obstacle) for obstacle in self.obstacles)
-            and clearance([point], self.edges()) >= margin
+            and not any(inside(point, outline) for outline in (*self.obstacles, *self.cliffs))
+            and clearance([point], self.borders()) >= margin
         )
+
+
+def places(channels: Sequence[Channel]) -> np.ndarray:
+    """Where each is on the body, as forward + 1j * leftward."""
+    return np.array([c.offset * np.exp(1j * (c.bearing or 0)) for c in channels], complex)
 
 
 def load_room(path: Path, radius: float) -> Room:
@@ -42,22 +65,26 @@ def load_room(path: Path, radius: float) -> Room:
     table = read_toml(path, "room")
     try:
         room = convert(table, Room, "")
-        outlines = [_without_repeats(outline) for outline in (room.walls, *room.obstacles)]
+        outlines = [_without_repeats(outline) for outline in (room.walls, *room.obstacles, *room.cliffs)]
+        solid = 1 + len(room.obstacles)
         if sum(map(len, outlines)) > limits.ROOM_CORNERS:
             raise CritterError(f"It has more than the limit of {limits.ROOM_CORNERS} corners.")
         numbers = np.concatenate([*map(np.ravel, outlines), room.start or (), room.lamp or ()])
         if not (np.abs(numbers) <= limits.ROOM_METRES).all():
             raise CritterError(f"Its numbers are metres, and must be within {limits.ROOM_METRES:g} of zero.")
         for i, outline in enumerate(outlines):
-            name = f"obstacle {i}" if i else "'walls'"
+            name = f"cliff {i - solid + 1}" if i >= solid else f"obstacle {i}" if i else "'walls'"
             if len(outline) < 3:
                 raise CritterError(f"The outline of {name} needs at least three corners.")
             if crosses_itself(outline):
                 raise CritterError(f"The outline of {name} crosses itself. List its corners in order.")
-        room = _furnish(Room(outlines[0], outlines[1:], room.start, room.lamp), np.random.default_rng(0), radius)
+        room = Room(outlines[0], outlines[1:solid], room.start, room.lamp, outlines[solid:], room.reflectance)
+        if isinstance(room.reflectance, list) and len(room.reflectance) != (faces := len(room.edges())):
+            raise CritterError(f"'reflectance' must be one number, or {faces}: each wall's, then each obstacle side's.")
+        room = _furnish(room, np.random.default_rng(0), radius)
         assert room.start
         if not room.is_free(room.start[:2], radius):
-            raise CritterError(f"'start' must be inside the walls, and {radius} m clear of them and of obstacles.")
+            raise CritterError(f"'start' must be inside the walls, and {radius} m clear of them, obstacles and cliffs.")
     except CritterError as error:
         raise CritterError(f"In the room {path}: {error}") from None
     return room

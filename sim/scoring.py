@@ -10,7 +10,7 @@ import numpy as np
 from critter.robot.messages import Metrics, Truth
 from critter.robot.node import EVERY, Context, Inbox, Observer
 from critter.robot.settings import Settings, WallTask
-from critter.sim.geometry import to_nearest
+from critter.sim.geometry import nearest
 from critter.sim.rooms import Room
 
 BAND = 0.05
@@ -78,7 +78,7 @@ class Score(Observer):
 
     def _follow(self, poses: np.ndarray, moves: np.ndarray, edges: np.ndarray) -> np.ndarray:
         wall = self.settings.wall
-        to_wall = to_nearest(poses[:, :2], edges)
+        to_wall = nearest(poses[:, :2], edges)[0]
         distance = np.linalg.norm(to_wall, axis=1)
         along = wall.sign * np.column_stack([-to_wall[:, 1], to_wall[:, 0]]) / distance[:, None]
         facing = along[:, 0] * np.cos(poses[:, 2]) + along[:, 1] * np.sin(poses[:, 2]) > 0

@@ -7,9 +7,9 @@ flickers with the mains. Thermal sensors update a few times a second. The accele
 import math
 
 import numpy as np
-from numba import njit
 
 from critter.firmware_bridge.critterbot import IR_FARTHEST, IR_GAIN, IR_NEAREST, IR_NOISE, IR_SHIFT, SPEC
+from critter.robot.kernels import kernel
 from critter.sim.motors import AMBIENT, CURRENT, RIM_SPEED, TEMPERATURE
 from critter.sim.rooms import Point
 from critter.sim.world import World
@@ -55,13 +55,13 @@ class Sensors:
         return values
 
 
-@njit(cache=True)
+@kernel
 def _is_due(channel: int, tick: int, hold: int) -> bool:
     """Slow sensors take turns."""
     return tick == 0 or (tick + channel) % hold == 0
 
 
-@njit(cache=True)
+@kernel
 def _aim(
     starts: np.ndarray,
     ends: np.ndarray,
@@ -85,7 +85,7 @@ def _aim(
     return rays
 
 
-@njit(cache=True)
+@kernel
 def _look(
     values: np.ndarray,
     tick: int,
@@ -124,7 +124,7 @@ def _look(
     values[spans[_BUMP, 0] : spans[_BUMP, 1]] = 0
 
 
-@njit(cache=True)
+@kernel
 def _feel(
     values: np.ndarray,
     memory: np.ndarray,

@@ -1,7 +1,7 @@
 """The iRobot Create 2 and the Roomba 600 series: what they sense and can be told.
 
 Sizes are from iRobot's Create 2 Open Interface Specification. It gives only the order of the light bumpers, so their
-bearings here are estimates.
+bearings here are estimates, and so is their brightness at each distance.
 """
 
 import math
@@ -15,6 +15,15 @@ TRACK = 0.235
 METRES_A_COUNT = math.pi * 0.072 / 508.8
 TOP_SPEED = 0.5
 """Of a wheel, in m/s."""
+SPEED_STEP = 0.0285
+"""A wheel's speed is regulated in steps of about this."""
+
+# A light bumper reads about LIGHT_GAIN * reflectance / (metres + LIGHT_SHIFT)^2. Its curve is for a mid-grey wall.
+LIGHT_GAIN, LIGHT_SHIFT = 3.0, 0.025
+_LIGHT_CURVE = tuple(
+    (round(LIGHT_GAIN * 0.5 / (metres + LIGHT_SHIFT) ** 2, 1), metres)
+    for metres in (0.0, 0.01, 0.02, 0.035, 0.05, 0.07, 0.1, 0.14, 0.19, 0.24, 0.3)
+)
 
 _LIGHT_BUMPS = [65, 35, 10, -10, -35, -65]
 _CLIFFS = [(0.07, 0.14), (0.15, 0.04), (0.15, -0.04), (0.07, -0.14)]
@@ -26,7 +35,7 @@ SPEC = Spec(
     radius=RADIUS,
     channels=(
         *(
-            Channel(f"light_bump_{i}", "count", 0, 4095, kind="brightness", bearing=math.radians(angle), offset=RADIUS)
+            Channel(f"light_bump_{i}", "count", 0, 4095, "brightness", math.radians(angle), RADIUS, 1, _LIGHT_CURVE, 3)
             for i, angle in enumerate(_LIGHT_BUMPS)
         ),
         *(
