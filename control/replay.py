@@ -1,9 +1,9 @@
 """Experience replay for linear action values."""
 
 import numpy as np
-from numba import njit
 
 from critter.control.action_values import ActionValues
+from critter.robot.kernels import kernel
 
 
 class Replay:
@@ -27,7 +27,7 @@ class Replay:
         _rehearse(values.weights, self._taken, self._rewards, self._next, picks, values.alpha, values.gamma)
 
 
-@njit(cache=True)
+@kernel
 def _value(weights: np.ndarray, active: np.ndarray) -> float:
     total = 0.0
     for i in active:
@@ -35,7 +35,7 @@ def _value(weights: np.ndarray, active: np.ndarray) -> float:
     return total
 
 
-@njit(cache=True)
+@kernel
 def _rehearse(
     weights: np.ndarray,
     taken: np.ndarray,

@@ -84,6 +84,17 @@ class Device(Robot):
         """Identify and measure this kind of device without moving it. None if it is not what is on the port."""
         raise NotImplementedError
 
+    @classmethod
+    def not_there(cls, port: Port, error: NotThereError) -> CritterError:
+        """Says what is on the port instead."""
+        from critter.firmware_bridge.identify import identify  # it imports every driver
+
+        if other := identify(port, but=cls):
+            return CritterError(
+                f"{port.path} is not {cls.title}, but {other.description}. Use --robot {other.robot}, or another port."
+            )
+        return CritterError(f"Nothing on {port.path} answers as {cls.title}. {error}")
+
     def greet(self) -> None:
         """Make sure of what is there, with its motors stopped, and have it ready for `sense`. Or raise CritterError."""
         raise NotImplementedError
@@ -179,7 +190,8 @@ class Device(Robot):
         return image
 
     def link_counts(self) -> dict[str, Any]:
-        return dict(self.counts) | ({"camera": self._camera.counts()} if self._camera else {})
+        camera = self._camera.counts() if self._camera else {}
+        return dict(self.counts) | {f"camera_{key}": count for key, count in camera.items()}
 
     def close(self) -> None:
         self._held.close()
@@ -191,19 +203,12 @@ class Device(Robot):
         try:
             self.greet()
         except NotThereError as error:
-            from critter.firmware_bridge.identify import identify  # it imports every driver
-
-            if other := identify(self.port, but=type(self)):
-                raise CritterError(
-                    f"{self.port.path} is not {self.title}, but {other.description}. Use --robot {other.robot}, "
-                    "or another port."
-                ) from None
-            raise CritterError(f"Nothing on {self.port.path} answers as {self.title}. {error}") from None
+            raise self.not_there(self.port, error) from None
         except OSError as error:
             raise CritterError(f"Lost {self.port.path} while greeting it: {error.strerror}.") from None
 
     def _part(self) -> None:
-        with suppress(OSError):
+        with suppress(OSError, CritterError):  # the link is lost, which has been said
             self.part()
 
     def _unplugged(self) -> None:
@@ -234,6 +239,7 @@ class Device(Robot):
         if now - self._lost_at > self.settings.reconnect_seconds and (error or self._greeted > self._lost_at):
             raise CritterError(
                 f"The link was lost for over {self.settings.reconnect_seconds:g} s: {self._why_lost}. "
+                f"{f'{error} ' if isinstance(error, CritterError) else ''}"
                 f"Check its cable and power, and try `critter doctor --port {self.settings.port}`."
             )
         if error:

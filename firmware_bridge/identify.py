@@ -12,7 +12,7 @@ _IN_TURN: tuple[type[Device], ...] = (Create2, So101, Critterbot)
 
 def identify(port: Port, but: type[Device] | None = None) -> Exam | None:
     for kind in _IN_TURN:
-        if kind is not but:
+        if not (but and issubclass(but, kind)):
             port.baud = kind.baud
             port.discard()
             if exam := kind.examine(port):

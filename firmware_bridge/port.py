@@ -132,6 +132,17 @@ def stable_name(path: str) -> str:
     return next(same, path)
 
 
+def no_permission(path: str) -> CritterError | None:
+    if os.access(path, os.R_OK | os.W_OK):
+        return None
+    group = Path(path).stat().st_gid
+    name = next((entry.gr_name for entry in grp.getgrall() if entry.gr_gid == group), group)
+    return CritterError(
+        f"No permission to open {path}, which belongs to the group '{name}'. "
+        f"Run `sudo usermod -aG {name} $USER`, then log in again."
+    )
+
+
 def is_pty(path: str) -> bool:
     return os.path.realpath(path).startswith(("/dev/pts/", "/dev/ttys"))
 
@@ -154,13 +165,8 @@ def _explained(path: str, error: Exception) -> CritterError:
     number = getattr(error, "errno", None)
     if number == errno.ENOENT:
         return CritterError(f"There is no port {path}. Check the cable, and see `critter doctor` for the ports here.")
-    if number == errno.EACCES:
-        group = Path(path).stat().st_gid
-        name = next((entry.gr_name for entry in grp.getgrall() if entry.gr_gid == group), group)
-        return CritterError(
-            f"No permission to open {path}, which belongs to the group '{name}'. "
-            f"Run `sudo usermod -aG {name} $USER`, then log in again."
-        )
+    if number == errno.EACCES and (refusal := no_permission(path)):
+        return refusal
     if number in (errno.EBUSY, errno.EAGAIN):
         return _busy(path, holders(path))
     return CritterError(f"{path} is not a serial port ({error}).")

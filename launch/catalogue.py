@@ -35,6 +35,7 @@ NODES = {
     "back-away": "critter.control.reflex:BackAway",
     "calibrator": "critter.control.pushing.calibrator:Calibrator",
     "follower": "critter.control.pushing.follower:Follower",
+    "leader": "critter.firmware_bridge.so101.leader:Lead",
     "lookout": "critter.perception.table.lookout:Lookout",
     "planner": "critter.control.pushing.planner:Planner",
     "player": "critter.control.pushing.player:Player",

@@ -3,51 +3,57 @@
 import os
 import re
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
 
+from critter.launch.arguments import Camera, Changes, assignments, examples
+from critter.launch.hardware import commands as hardware
+
 if TYPE_CHECKING:
     from critter.launch.runner import Session
 
 
-def _examples(*lines: str) -> str:
-    return "\b\nExamples:\n" + "\n".join(f"  critter {line}" for line in lines)
-
-
 app = typer.Typer(
     help="Robots that learn from their own experience, in real time, on an ordinary CPU.",
-    epilog=_examples("run wall-follow --seconds 120", "predict sensors.csv --out predicted", "run --help"),
+    epilog=examples("run wall-follow --seconds 120", "predict sensors.csv --out predicted", "run --help"),
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     add_completion=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+app.add_typer(hardware.app)
 
 Run = Annotated[Path, Argument(metavar="RUN", help="A run folder, finished or not.")]
 Out = Annotated[Path | None, Option(metavar="DIR", help="A new folder for the results. Default: one under runs/.")]
 Load = Annotated[Path | None, Option(metavar="RUN", help="Start from this run's weights.")]
 Frozen = Annotated[bool, Option("--frozen", help="Neither learn nor explore.")]
 Model = Annotated[Path | None, Option("--model", metavar="MODEL", help="A video model that `critter train` made.")]
-Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Can be repeated.")]
 
 
 @app.command(
-    epilog=_examples(
+    epilog=examples(
         "run wall-follow --lockstep --out runs/learnt",
         "run wall-follow --load runs/learnt --frozen --seed 7 --seconds 60",
         "run wall-follow-pd --set wall.side=left --set sim.room=kitchen.toml",
         "run play --lockstep --out runs/play",
         "run push --model model --goal 310,240:400,260",
+        "run wall-follow --robot create2 --port /dev/ttyUSB0",
+        "run wall-follow --robot create2 --port /dev/ttyUSB0 --listen 7753   # on the robot",
+        "run wall-follow --connect robot.local                               # on a laptop",
     )
 )
 def run(
     launch: Annotated[str, Argument(metavar="LAUNCH", help="A name from `critter list`, or a TOML file.")],
     robot: Annotated[str | None, Option(metavar="NAME", help="A name from `critter list`, or module:Class.")] = None,
     port: Annotated[str | None, Option(metavar="PATH", help="Drive hardware here. Without it, simulate.")] = None,
+    rig: Annotated[str | None, Option(metavar="NAME", help="Drive the hardware that `calibrate` saved.")] = None,
+    camera: Camera = None,
     seconds: Annotated[float | None, Option(metavar="N", help="Robot time to run for.")] = None,
     episodes: Annotated[int | None, Option(metavar="N", help="Episodes to play.")] = None,
     model: Model = None,
@@ -63,27 +69,48 @@ def run(
     frozen: Frozen = False,
     changes: Changes = None,
     clear_stop: Annotated[bool, Option("--clear-stop", help="Clear a stop that an earlier run latched.")] = False,
+    listen: Annotated[str | None, Option(metavar="[HOST:]PORT", help="Be the robot's side of two machines.")] = None,
+    connect: Annotated[str | None, Option(metavar="HOST[:PORT]", help="Be the operator's side, and learn.")] = None,
+    unattended: Annotated[bool, Option("--unattended", help="Drive on while the operator's side is away.")] = False,
 ) -> None:
     """Run a launch file, and leave a run folder with a report."""
-    from critter.launch.options import for_nodes
+    from critter.launch.options import for_nodes, for_robot
     from critter.launch.runner import Host, Session, prepare
-    from critter.launch.schema import read_launch
+    from critter.launch.schema import launch_digest, read_launch
     from critter.robot.messages import Stop
     from critter.robot.storage.files import new_folder
 
-    options = {"robot": robot, "port": port, "seconds": seconds, "seed": seed, "load": load, "frozen": frozen or None}
-    table = read_launch(launch)
-    options |= for_nodes(table, model=model, episodes=episodes, goal=_goal(goal))
-    plan = prepare(table, options | _assignments(changes), record=True)
-    name = Path(launch).stem
     host: Host = "inline" if inline else "lockstep" if lockstep else "realtime"
-    session = Session(plan, name, host, out or new_folder(name))
-    if clear_stop:
-        session.control.posts.append(Stop(clear=True))
-    _show(session)
+    if (listen and connect) or ((listen or connect) and host != "realtime"):
+        raise typer.BadParameter("give only one of --listen, --connect, --lockstep and --inline")
+    if unattended and not listen:
+        raise typer.BadParameter("it goes with --listen, on the robot's side", param_hint="--unattended")
+    table, name = read_launch(launch), Path(launch).stem
+    options = {"seconds": seconds, "seed": seed, "load": load, "frozen": frozen or None}
+    options |= {} if connect else for_robot(robot, port, rig, camera)
+    options |= for_nodes(table, model=model, episodes=episodes, goal=_goal(goal)) | assignments(changes)
+    out, posts = out or new_folder(name), [Stop(clear=True)] * clear_stop
+    runs: Iterator[Session]
+    with ExitStack() as stack:
+        if connect:
+            from critter.launch.remote.operating import sessions
+
+            runs = stack.enter_context(closing(sessions(launch, connect, options, out, partial(print, flush=True))))
+        elif listen:
+            from critter.launch.remote.robot_end import RobotEnd
+
+            plan = prepare(table, options, record=True, side="robot")
+            bridge = stack.enter_context(closing(RobotEnd(listen, launch_digest(launch), unattended)))
+            runs = iter([Session(plan, name, host, out, bridge)])
+        else:
+            runs = iter([Session(prepare(table, options, record=True), name, host, out)])
+        for session in runs:
+            session.control.posts.extend(posts)
+            posts.clear()
+            _show(session)
 
 
-@app.command(epilog=_examples("predict sensors.csv --out predicted", "predict runs/learnt --gammas 0.9,0.99 --out far"))
+@app.command(epilog=examples("predict sensors.csv --out predicted", "predict runs/learnt --gammas 0.9,0.99 --out far"))
 def predict(
     log: Annotated[Path, Argument(metavar="LOG", help="A CSV, TSV or space-separated table, or a run folder.")],
     out: Out = None,
@@ -112,7 +139,7 @@ def predict(
     print(f"Report: {out / 'report.html'}")
 
 
-@app.command(epilog=_examples("train runs/play --out model", "train clip.mp4 --arch sna --out sna-model"))
+@app.command(epilog=examples("train runs/play --out model", "train clip.mp4 --arch sna --out sna-model"))
 def train(
     runs: Annotated[list[Path], Argument(metavar="RUN...", help="Runs of an arm. For sna, also .npz files or videos.")],
     out: Annotated[Path, Option(metavar="MODEL", help="A new folder, or one whose training was cut short.")],
@@ -129,7 +156,7 @@ def train(
 
     with progress_bar() as show:
         summary = train(
-            runs, out, arch=arch, preset=preset, seed=seed, set=_assignments(changes), device=device, progress=show
+            runs, out, arch=arch, preset=preset, seed=seed, set=assignments(changes), device=device, progress=show
         )
     tested = "On held-out episodes" if summary["held_out"] else "On the same episode, since there is no other"
     print(f"Trained on {summary['actions']:,} actions in {summary['wall_seconds']:.0f} s. {tested}:")
@@ -138,7 +165,7 @@ def train(
 
 @app.command(
     "eval",
-    epilog=_examples("eval push-point --model model", "eval push-pose --model model --set sim.objects=my-urdfs"),
+    epilog=examples("eval push-point --model model", "eval push-pose --model model --set sim.objects=my-urdfs"),
 )
 def eval_(
     task: Annotated[str, Argument(metavar="TASK", help="push-point, push-pose or push-scene.")],
@@ -168,7 +195,7 @@ def eval_(
             model,
             episodes=episodes,
             seed=seed,
-            set=_assignments(changes),
+            set=assignments(changes),
             out=out,
             workers=workers,
             progress=progress,
@@ -178,7 +205,7 @@ def eval_(
         raise typer.Exit(130)
 
 
-@app.command(epilog=_examples("replay runs/learnt --set predictor.lam=0.5", "replay runs/learnt --launch mine.toml"))
+@app.command(epilog=examples("replay runs/learnt --set predictor.lam=0.5", "replay runs/learnt --launch mine.toml"))
 def replay(
     run: Run,
     launch: Annotated[str | None, Option(metavar="FILE", help="Use these nodes instead of the run's own.")] = None,
@@ -191,11 +218,11 @@ def replay(
     from critter.launch.experiments.replay import replay_session
     from critter.robot.storage.files import new_folder
 
-    options = {"load": load, "frozen": frozen or None} | _assignments(changes)
+    options = {"load": load, "frozen": frozen or None} | assignments(changes)
     _show(replay_session(run, launch, options, out or new_folder("replay")))
 
 
-@app.command(epilog=_examples("report runs/learnt"))
+@app.command(epilog=examples("report runs/learnt"))
 def report(run: Run) -> None:
     """Draw a run's report.html again."""
     from critter.launch.report.run import write_run_report
@@ -203,7 +230,7 @@ def report(run: Run) -> None:
     print(f"Report: {write_run_report(run)}")
 
 
-@app.command(epilog=_examples("export runs/learnt learnt.csv"))
+@app.command(epilog=examples("export runs/learnt learnt.csv"))
 def export(
     run: Run,
     out: Annotated[Path, Argument(metavar="OUT", help="A new file.")],
@@ -215,29 +242,7 @@ def export(
     print(f"Wrote {export_csv(run, out):,} rows to {out}")
 
 
-@app.command(epilog=_examples("emulate create2", "emulate critterbot --corrupt 0.01 --at '20:unplug 2'"))
-def emulate(
-    device: Annotated[str, Argument(metavar="DEVICE", help="critterbot, create2 or so101.")],
-    seed: Annotated[int, Option(metavar="N", min=0, max=2**63 - 1, help="Seeds the world and the faults.")] = 0,
-    seconds: Annotated[float | None, Option(metavar="N", help="End after this long.")] = None,
-    corrupt: Annotated[float, Option(metavar="SHARE", help="Change this share of the bytes.")] = 0.0,
-    lose: Annotated[float, Option(metavar="SHARE", help="Lose this share of the bytes.")] = 0.0,
-    delay: Annotated[float, Option(metavar="SECONDS", help="Delay the bytes, each way.")] = 0.0,
-    chatter: Annotated[float, Option(metavar="SHARE", help="Put text before this share of the messages.")] = 0.0,
-    at: Annotated[
-        list[str] | None, Option(metavar="SECONDS:ORDER", help="Such as reset or unplug. Repeatable.")
-    ] = None,
-    log: Annotated[Path | None, Option(metavar="FILE", help="Write the true state at each tick, as JSON.")] = None,
-    changes: Changes = None,
-) -> None:
-    """Serve a device on a pty. The first line printed is its path."""
-    from critter.launch.hardware.emulate import emulate
-
-    faults = {"corrupt": corrupt, "lose": lose, "delay": delay, "chatter": chatter}
-    emulate(device, seed, seconds or float("inf"), faults, _assignments(changes), at or (), log)
-
-
-@app.command("list", epilog=_examples("list"))
+@app.command("list", epilog=examples("list"))
 def list_() -> None:
     """List the bundled launch files, robots and nodes."""
     from critter.launch.catalogue import descriptions
@@ -247,12 +252,6 @@ def list_() -> None:
         for name, description in entries.items():
             print(f"  {name:16}{description}")
     print("Your own robot or node is named as module:Class.")
-
-
-def _assignments(changes: list[str] | None) -> dict[str, Any]:
-    from critter.launch.schema import parse_assignment
-
-    return dict(map(parse_assignment, changes or ()))
 
 
 def _goal(texts: list[str] | None) -> str | list[list[float]] | None:

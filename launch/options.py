@@ -1,4 +1,4 @@
-"""Options of a run that are settings of its nodes: the model, the episodes and the goal."""
+"""Options of a run that stand for settings of its robot or its nodes."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,10 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from critter.firmware_bridge.rigs import read_rig
 from critter.launch.catalogue import NODES, find_class
 from critter.launch.schema import look_for_modules_in
 from critter.robot.errors import CritterError
 from critter.robot.node import Node
+
+
+def for_robot(robot: str | None, port: str | None, rig: str | None, camera: str | None = None) -> dict[str, Any]:
+    """Changes that choose the robot. What is given beside a rig overrides it."""
+    if rig is None:
+        return {"robot": robot, "port": port, "device.camera": camera}
+    saved = read_rig(rig)
+    seen_by = saved.camera if camera is None else camera
+    return {"robot": robot or saved.robot, "port": port or saved.port, "device.rig": rig, "device.camera": seen_by}
 
 
 def for_nodes(

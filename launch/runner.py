@@ -11,11 +11,13 @@ import msgspec
 import tomli_w
 
 from critter.launch.assembly import Outcome, build_stage, last_tick, opened, outcome_of
-from critter.launch.options import for_nodes
+from critter.launch.options import for_nodes, for_robot
+from critter.launch.processes.bridge import Bridge
+from critter.launch.processes.link import Opened
 from critter.launch.processes.supervisor import Supervisor
 from critter.launch.schema import apply_changes, look_for_modules_in, read_launch
 from critter.launch.signals import on_ending
-from critter.launch.wiring import Plan, make_plan
+from critter.launch.wiring import Plan, Side, make_plan
 from critter.robot.errors import CritterError, suggest
 from critter.robot.node import Envelope, Node
 from critter.robot.runtime.hosts import ROBOT, Control, Inline
@@ -47,14 +49,18 @@ def run(
     load: str | Path | None = None,
     frozen: bool | None = None,
     out: str | Path | None = None,
-    host: Host = "inline",
+    port: str | None = None,
+    rig: str | None = None,
+    host: Host | None = None,
 ) -> Result:
     """Run a bundled launch file by name, or a TOML file by path. Inline, a node's exception is raised as it is.
 
     `nodes` adds nodes or, by name, replaces them; None removes one. `set` changes settings by dotted key, as `--set`
     does. `goal` is a picture's path, or pairs of pixels such as `[((310, 240), (400, 260))]`.
-    Nothing is written unless `out` names a run folder, so runs can go on side by side.
+    Nothing is written unless `out` names a run folder, so runs can go on side by side. `host` is "inline" by
+    default, and "realtime" for hardware.
     """
+    host = host or ("realtime" if port or rig else "inline")
     if host not in get_args(Host):
         raise CritterError(f"Unknown host '{host}'. {suggest(host, get_args(Host))}")
     classes: dict[str, type] = {}
@@ -82,7 +88,8 @@ def run(
             tables[name] = {"use": named(node), "process": tables.get(name, {}).get("process", name)}
         elif tables.pop(name, None) is None:
             raise CritterError(f"There is no node '{name}' to remove. {suggest(name, tables)}")
-    options = {"seconds": seconds, "seed": seed, "robot": robot and named(robot), "load": load, "frozen": frozen}
+    options = {"seconds": seconds, "seed": seed, "load": load, "frozen": frozen}
+    options |= for_robot(named(robot) if robot else None, port, rig)
     shared = for_nodes(table, classes, model=model, episodes=episodes, goal=goal)
     plan = prepare(table, {**options, **shared, **(set or {})}, out is not None, classes)
     session = Session(plan, Path(launch).stem, host, Path(out) if out else None)
@@ -93,20 +100,36 @@ def run(
 
 
 def prepare(
-    table: dict[str, Any], changes: Mapping[str, Any], record: bool, classes: Mapping[str, type] | None = None
+    table: dict[str, Any],
+    changes: Mapping[str, Any],
+    record: bool,
+    classes: Mapping[str, type] | None = None,
+    side: Side = "both",
+    origin: str = "",
 ) -> Plan:
     """A checked plan from a launch file's table. Changes that are None are not made."""
     look_for_modules_in(Path.cwd())
     launch = apply_changes(table, {key: value for key, value in changes.items() if value is not None})
-    return make_plan(launch, record, classes)
+    return make_plan(launch, record, classes, side, origin)
 
 
 class Session:
     """One run. Signals end it in order, and its folder gets a summary and a report however it ends."""
 
-    def __init__(self, plan: Plan, name: str, host: Host, folder: Path | None) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        name: str,
+        host: Host,
+        folder: Path | None,
+        bridge: Bridge | None = None,
+        body: Opened | None = None,
+        report: bool = True,
+    ) -> None:
+        """`bridge` and `body` are as for the `Supervisor`."""
         if plan.launch.port and host != "realtime":
             raise CritterError("Hardware runs in real time only. Leave out --lockstep and --inline.")
+        self._bridge, self._body, self._report = bridge, body, report
         self.plan, self.name, self.host, self.folder = plan, name, host, folder
         self.control = Control()
         self.watch: Callable[[list[Envelope[Any]]], None] | None = None
@@ -146,6 +169,7 @@ class Session:
     def _on_signal(self, number: int) -> None:
         if self.signal == number == signal.SIGINT and self.host == "inline":
             raise KeyboardInterrupt  # a second Ctrl-C breaks into a node that is stuck
+        self.control.hasty = number != signal.SIGINT or self.signal is not None
         self.signal, self.control.stop = number, True
 
     def _run_inline(self) -> None:
@@ -163,7 +187,9 @@ class Session:
 
     def _run_processes(self) -> None:
         watch = self.watch or (lambda _: None)
-        supervisor = Supervisor(self.plan, self.folder, self.host == "lockstep", self.control, watch, self.tell)
+        supervisor = Supervisor(
+            self.plan, self.folder, self.host == "lockstep", self.control, watch, self.tell, self._bridge, self._body
+        )
         self._outcomes, self._restarts = supervisor.outcomes, supervisor.restarts
         try:
             supervisor.run()
@@ -182,7 +208,9 @@ class Session:
             "launch": self.name,
             "robot": launch.robot,
             "simulated": not launch.port,
+            "origin": self.plan.origin,
             **self.facts,
+            **({"side": self.plan.side, "network": dict(self._bridge.counts)} if self._bridge else {}),
             "seed": launch.seed,
             "frozen": launch.frozen,
             "seconds": seconds,
@@ -220,7 +248,8 @@ class Session:
                 folder.rmdir()
             return
         write_summary(folder, summary)
-        from critter.launch.report.run import write_run_report  # matplotlib is slow to import
+        if self._report:
+            from critter.launch.report.run import write_run_report  # matplotlib is slow to import
 
-        self.tell("Drawing the report.")
-        write_run_report(folder)
+            self.tell("Drawing the report.")
+            write_run_report(folder)

@@ -1,5 +1,6 @@
 """Launch files: reading one, and applying the user's changes to it."""
 
+import hashlib
 import sys
 import tomllib
 from collections.abc import Callable, Mapping
@@ -68,6 +69,12 @@ def read_launch(name: str | Path) -> dict[str, Any]:
     if str(name) not in bundled:
         look_for_modules_in(path.parent)
     return table
+
+
+def launch_digest(name: str | Path) -> str:
+    """Equal on two machines that have the same launch file, whatever its comments and line ends."""
+    table = read_toml(launch_files().get(str(name), Path(name)), "launch file")
+    return hashlib.sha256(msgspec.json.encode(table, order="sorted")).hexdigest()
 
 
 def change_paths(sim: dict[str, Any], nodes: Mapping[str, dict[str, Any]], change: Callable[[Path], Path]) -> None:

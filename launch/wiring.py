@@ -3,13 +3,14 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
 from critter.launch.catalogue import DRIVERS, NODES, ROBOTS, find_class
+from critter.launch.origins import origin_of
 from critter.launch.schema import Launch, Placement, change_paths
 from critter.robot import limits
 from critter.robot.driver import OPERATOR, Driver
@@ -29,13 +30,16 @@ from critter.robot.messages import (
 )
 from critter.robot.node import Node, Observer, Policy
 from critter.robot.runtime.hosts import ROBOT
-from critter.robot.settings import WallTask, convert
+from critter.robot.settings import Settings, WallTask, convert
 from critter.robot.spec import Robot
 from critter.robot.storage.checkpoints import checkpoint_path
 
 RECORDER = "recorder"
 SUPERVISOR = "supervisor"
 _RESERVED = {*Launch.__struct_fields__, SUPERVISOR, OPERATOR}
+Side = Literal["both", "robot", "operator"]
+"""Which part of a run is on this machine."""
+_AFAR = "~operator"
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,21 @@ class Plan:
     """Not yet open."""
     parts: list[Part]
     """The driver first, and observers last."""
+    origin: str
+    side: Side = "both"
+
+    @property
+    def elsewhere(self) -> str:
+        """The one process in which all the other machine's nodes seem to be. Its bridge stands in for it."""
+        return ROBOT if self.side == "operator" else _AFAR
+
+    @property
+    def here(self) -> list[Part]:
+        return [part for part in self.parts if part.process != self.elsewhere]
+
+    @property
+    def processes_here(self) -> list[str]:
+        return [process for process in self.processes if process != self.elsewhere]
 
     @property
     def processes(self) -> list[str]:
@@ -89,13 +108,14 @@ class Plan:
         return not vital and any(part.kind.learns() for part in parts)
 
 
-def make_plan(launch: Launch, record: bool, classes: Mapping[str, Any] | None = None) -> Plan:
+def make_plan(
+    launch: Launch, record: bool, classes: Mapping[str, Any] | None = None, side: Side = "both", origin: str = ""
+) -> Plan:
     """Check all that can be checked before anything starts. `classes` stand in for importing those names."""
     classes = classes or {}
-    known = DRIVERS if launch.port else ROBOTS
-    robot = _make_robot(launch, classes.get(launch.robot) or find_class(launch.robot, known, Robot))
+    robot = Robot(Settings(), launch.seed) if side == "operator" else _make_robot(launch, classes)
     tables = dict(launch.nodes)
-    for name, wanted in (("score", not launch.port), (RECORDER, record)):
+    for name, wanted in (("score", not launch.port and side != "operator"), (RECORDER, record)):
         given = tables.pop(name, {})
         if wanted:
             tables[name] = {"use": robot.scorer if name == "score" else name, "process": RECORDER} | given
@@ -117,11 +137,23 @@ def make_plan(launch: Launch, record: bool, classes: Mapping[str, Any] | None = 
         parts.append(Part(name, place.use, kind, place.process or name, place.period or kind.period, settings))
     for part in parts[1:]:
         _check_wiring(part, parts)
-    _check_load(launch, parts)
-    return Plan(_spelt_out(launch, robot, parts, wall), robot, parts)
+    plan = _placed(Plan(_spelt_out(launch, robot, parts, wall), robot, parts, origin or origin_of(launch), side))
+    _check_load(launch, plan)
+    return plan
 
 
-def _make_robot(launch: Launch, kind: type[Robot]) -> Robot:
+def _placed(plan: Plan) -> Plan:
+    """On two machines, the learners' processes are the operator's. Both sides record."""
+
+    def stays(part: Part) -> bool:
+        learner = plan.restartable(part.process)
+        return plan.side == "both" or part.name == RECORDER or learner == (plan.side == "operator")
+
+    return replace(plan, parts=[part if stays(part) else replace(part, process=plan.elsewhere) for part in plan.parts])
+
+
+def _make_robot(launch: Launch, classes: Mapping[str, Any]) -> Robot:
+    kind = classes.get(launch.robot) or find_class(launch.robot, DRIVERS if launch.port else ROBOTS, Robot)
     if not launch.port:
         return kind(convert(launch.sim, kind.Settings, "sim."), launch.seed)
     if "port" not in kind.Settings.__struct_fields__:
@@ -187,13 +219,13 @@ def _check_wiring(part: Part, parts: list[Part]) -> None:
         raise CritterError(f"Set {name}.period to at most {COMMAND_TIMEOUT} s, or the motors stop between commands.")
 
 
-def _check_load(launch: Launch, parts: list[Part]) -> None:
+def _check_load(launch: Launch, plan: Plan) -> None:
     if not launch.load:
         return
-    learners = [part.name for part in parts if part.kind.learns()]
+    learners = [part.name for part in plan.here if part.kind.learns()]
     missing = [name for name in learners if not checkpoint_path(Path(launch.load), name).is_file()]
     if not learners:
-        raise CritterError("No node of this launch learns, so there is nothing to load. Leave out --load.")
+        raise CritterError("No node of this launch learns here, so there is nothing to load. Leave out --load.")
     if missing == learners or (missing and launch.frozen):
         raise CritterError(
             f"{launch.load} has no checkpoint for '{missing[0]}'. Give --load the folder of a run of this launch file."

@@ -5,10 +5,10 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 
 from critter.perception.td.bank import GAMMAS, TDBank
 from critter.perception.tiles import TileCoder, Tiling
+from critter.robot.kernels import kernel
 from critter.robot.spec import Channel, bounds
 
 LAM, STEP_SIZE = 0.9, 0.15
@@ -90,7 +90,7 @@ class Nexting:
         self._centre = np.where(arrays["seen"], arrays["centre"], np.nan)
 
 
-@njit(cache=True)
+@kernel
 def _follow(readings: np.ndarray, first: np.ndarray, latest: np.ndarray, recent: np.ndarray) -> np.ndarray:
     """Keep each channel's first reading, its latest and its recent mean. Returns the last two side by side, by row."""
     n = len(latest)

@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
+
+from critter.robot.kernels import kernel
 
 
 def horizon(gamma: float) -> int:
@@ -12,7 +13,7 @@ def horizon(gamma: float) -> int:
     return math.ceil(5 / (1 - gamma) - 1e-9)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def discounted_returns(signals: np.ndarray, gamma: float) -> np.ndarray:
     """Row t is `(1 - gamma) * sum_k gamma^k * signals[t + 1 + k]`. Missing readings are passed over.
 

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
+
+from critter.robot.kernels import kernel
 
 
 class Tiling(NamedTuple):
@@ -46,7 +47,7 @@ class TileCoder:
         return _encode(unit.reshape(-1, len(self._low)), *self._layout).reshape(*unit.shape[:-1], self.n_active)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _encode(rows: np.ndarray, terms: np.ndarray, shifts: np.ndarray, grids: np.ndarray) -> np.ndarray:
     active = np.empty((len(rows), len(grids)), np.int64)
     for r in range(len(rows)):

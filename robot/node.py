@@ -16,6 +16,7 @@ from critter.robot.settings import Settings as BaseSettings
 from critter.robot.spec import Spec
 
 M = TypeVar("M", bound=Message)
+SIMULATION = "simulation"
 
 
 class Policy(Enum):
@@ -65,6 +66,8 @@ class Context:
     """The run folder. Observers only."""
     scene: Mapping[str, Any] = field(default_factory=dict)
     """The simulated world. Observers only."""
+    origin: str = SIMULATION
+    """Where the run is made, for whatever is stored of it."""
 
     def rng(self) -> np.random.Generator:
         """Random numbers that depend on the run's seed and the node's name alone."""

@@ -13,6 +13,8 @@ def own_folders(tmp_path, monkeypatch):
     """Each test works in its own folder, and its child processes can import `parts`."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("HF_LEROBOT_CALIBRATION", str(tmp_path / "lerobot"))
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
 
 

@@ -1,18 +1,19 @@
 """The arm measures itself, its table and its camera."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from critter.control.pushing.routine import FAST, Leg, Routine, Script
-from critter.perception.table.calibrating import Sighting, fit_rig, what_moved
+from critter.perception.table.calibrating import Sighting, fit_rig, pixels_off, what_moved
 from critter.perception.table.scene import parse
 from critter.perception.table.view import View, cell_of
 from critter.robot.arm.calibration import Calibration
 from critter.robot.arm.chain import JAW
 from critter.robot.arm.guard import CRAWL
 from critter.robot.errors import CritterError
-from critter.robot.messages import Look, Move, Rig, Status
+from critter.robot.messages import End, Look, Move, Rig, Status
 from critter.robot.node import Context
 from critter.robot.pictures import decode
 from critter.robot.settings import Settings
@@ -35,44 +36,82 @@ _WIGGLE = 0.4
 _PROBES = 6
 _ROOM = 0.06
 _SHOWN = np.radians(22)
+_CHECKS = 4
+"""Sightings by which a saved rig is judged."""
+_MOVED_PIXELS = 2.0
+
+
+class CalibratorSettings(Settings, frozen=True):
+    only: bool = False
+    """Measure afresh, whatever is saved, and then end the run."""
 
 
 class Calibrator(Routine):
-    """Finds the jaw in the picture by wiggling it, probes the table where it is bare, and sends the fitted `Rig`."""
+    """Finds the jaw in the picture by wiggling it, probes the table where it is bare, and sends the fitted `Rig`.
 
-    outputs = (Move, Look, Rig, Status)
+    If the camera has a saved rig, and the first few sightings bear it out, it sends that instead.
+    """
 
-    def __init__(self, settings: Settings, context: Context) -> None:
+    Settings = CalibratorSettings
+    outputs = (Move, Look, Rig, Status, End)
+
+    def __init__(self, settings: CalibratorSettings, context: Context) -> None:
         super().__init__(settings, context)
         self._sightings: list[Sighting] = []
         self._touches: list[np.ndarray] = []
         self._rests: list[tuple[np.ndarray, np.ndarray]] = []
         self._rig: Rig | None = None
+        self._facts: dict[str, Any] = {}
         self._eye = 0.6 + 0j  # until it is known, the camera is taken to be in front
 
     def script(self) -> Script[None]:
-        yield Status(self.now, "working", "Calibrating: finding the jaw in the picture, then the table.")
-        axis = complex(*self.inverse.axis)
+        saved = None if self.settings.only else self.camera.saved
+        rig = (yield from self._check(saved)) if saved else None
+        self._rig = rig = rig or (yield from self._measure())
+        yield rig
+        yield Status(self.now, "working", f"Calibrated, to {rig.error:.1f} pixels.")
+        if self.settings.only:
+            yield from self.wait(0.2)
+            yield End()
+
+    def _check(self, saved: dict[str, Any]) -> Script[Rig | None]:
+        yield Status(self.now, "working", "Checking the view against the saved rig.")
+        yield from self._in_the_air(_IN_THE_AIR[:: len(_IN_THE_AIR) // _CHECKS][:_CHECKS])
         yield from self.retire()
-        for radius, bearing, height, tilt in _IN_THE_AIR:
-            place = np.array([axis + radius * np.exp(1j * np.radians(bearing))])
+        parts = [np.array(saved[name], np.float32) for name in ("zeros", "sag", "plane", "camera")]
+        rig = Rig(self.now, parts[0], parts[1], parts[2], parts[3], saved["width"], saved["height"], saved["error"])
+        off = pixels_off(self.chain, rig, self._sightings) if len(self._sightings) >= _CHECKS - 1 else np.inf
+        self._facts = {"saved_rig_holds": bool(off < _MOVED_PIXELS + rig.error), "saved_rig_pixels_off": min(off, 640)}
+        if self._facts["saved_rig_holds"]:
+            return rig
+        moved = "The view is not that of the saved rig: the camera or the arm has moved."
+        yield Status(self.now, "working", f"{moved} `critter calibrate` saves a new one.")
+        return None
+
+    def _in_the_air(self, poses: Sequence[tuple[float, float, float, float]]) -> Script[None]:
+        yield from self.retire()
+        for radius, bearing, height, tilt in poses:
+            place = np.array([complex(*self.inverse.axis) + radius * np.exp(1j * np.radians(bearing))])
             yield from self._go([(self.joints(place, height, self._facing(place[0]), np.radians(tilt)), FAST)])
             yield from self._sight()
+
+    def _measure(self) -> Script[Rig]:
+        yield Status(self.now, "working", "Calibrating: finding the jaw in the picture, then the table.")
+        axis = complex(*self.inverse.axis)
+        yield from self._in_the_air(_IN_THE_AIR)
         for spot in (yield from self._bare_spots(axis)):
             yield from self._probe(spot)
         if len(self._touches) < 3:
             low, high = (round(100 * z) for z in self.arm.table)
             raise CritterError(f"The arm did not find the table. It must lie {low} to {high} cm above the arm's base.")
         yield from self.retire()
-        self._rig = rig = self._fit()
-        yield rig
-        yield Status(self.now, "working", f"Calibrated, to {rig.error:.1f} pixels.")
+        return self._fit()
 
     def summary(self) -> dict[str, Any]:
         if not (rig := self._rig):
             return {}
         counts = {"sightings": len(self._sightings), "touches": len(self._touches)}
-        return {"seconds": round(rig.t, 2), "error_pixels": rig.error, **counts}
+        return {"seconds": round(rig.t, 2), "error_pixels": rig.error, **counts, **self._facts}
 
     def _facing(self, place: complex) -> float:
         """The heading at which the jaw opens across the camera's line of sight, as far as the wrist allows.

@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from critter.control.pushing.pushes import BEARING, CLEAR, FLARE, LEEWAY, Reach
 from critter.control.pushing.routes import Detours
 from critter.perception.table.scene import Scene
 from critter.perception.table.tracker import Target
 from critter.perception.table.view import CELL, CORNER
+from critter.robot.kernels import inlined, kernel
 
 _STRIDE = 0.06
 """Metres from the goal that cost as much as one more push."""
@@ -74,13 +74,13 @@ class Costs:
         return self._care * _DISTURB * depths + _ASTRAY * astray + _DOUBT * spread
 
 
-@njit(cache=True, inline="always")
+@inlined
 def _room(field: np.ndarray, corner: complex, cell: float, place: complex) -> float:
     row, column = int((place.real - corner.real) / cell + 0.5), int((place.imag - corner.imag) / cell + 0.5)
     return field[min(max(row, 0), field.shape[0] - 1), min(max(column, 0), field.shape[1] - 1)]
 
 
-@njit(cache=True)
+@kernel
 def _intrusions(
     turns: np.ndarray,
     shifts: np.ndarray,

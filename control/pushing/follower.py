@@ -14,13 +14,15 @@ from critter.robot.settings import Settings
 _BEHIND = 5
 """Periods by which the gate may be behind, before the trajectory waits for it."""
 _STUCK_SECONDS = 1.0
+_OLD_SECONDS = 0.5
+"""A move is not taken up again after this node has been frozen for so long."""
 _STILL = 0.007
 """Radians in two periods."""
 _TOUCH_PERIODS = 10
 
 
 def taken_over(observation: Observation) -> bool:
-    """By a latched stop, a reflex or a person."""
+    """By a latched stop, a pause, a reflex or a person."""
     return observation.source not in ("policy", "stopped")
 
 
@@ -38,11 +40,15 @@ class Follower(Node):
         self._move: Move | None = None
         self._held = False
         self._index = 0
-        self._advanced = 0.0
+        self._advanced = self._stepped = 0.0
         self._readings: deque[np.ndarray] = deque(maxlen=3)
         self._heights: deque[tuple[float, float]] = deque(maxlen=_TOUCH_PERIODS)
 
     def step(self, now: float, inbox: Inbox) -> Iterator[Message]:
+        if self._move and now - self._stepped > _OLD_SECONDS:
+            yield Moved(self._move.number, "interrupted")
+            self._move = None
+        self._stepped = now
         for hold in inbox[Hold]:
             self._held = hold.on
         for move in inbox[Move]:

@@ -2,11 +2,11 @@
 
 import cv2
 import numpy as np
-from numba import njit
 
 from critter.control.pushing.pushes import LEEWAY, Reach
 from critter.perception.table.tracker import Target
 from critter.perception.table.view import CELL, CORNER, place_of
+from critter.robot.kernels import kernel
 
 _STRIDE = 4
 """Cells of the view in one of the route's."""
@@ -58,7 +58,7 @@ def in_turn(targets: list[Target], metres: float) -> list[tuple[Target, float]]:
     return [(targets[i], float(hindrance[i] - hindrance.min())) for i in order]
 
 
-@njit(cache=True)
+@kernel
 def _sweep(times: np.ndarray, costs: np.ndarray) -> np.ndarray:
     """The eikonal equation, by fast sweeping."""
     rows, columns = times.shape

@@ -6,6 +6,8 @@ that model's meshes, but for the two that join each fingertip to its link.
 
 import math
 
+import numpy as np
+
 from critter.robot.arm.body import Arm, Box, Link
 from critter.robot.spec import Channel, Spec, Trip
 
@@ -20,6 +22,9 @@ _RANGES = {
     "wrist_roll": (-2.74385, 2.84121),
     "gripper": (-0.174533, 1.74533),
 }
+NAMES = tuple(_RANGES)
+SERVOS = (1, 2, 3, 4, 5, 6)
+"""The id of each joint's servo."""
 _HALF, _QUARTER = math.pi, math.pi / 2
 
 # fmt: off
@@ -66,3 +71,8 @@ SPEC = Spec(
         table=(-0.035, 0.035),
     ),
 )
+
+
+def looks_folded(angles: np.ndarray) -> bool:
+    """The upper arm leans right back, and the forearm lies on it."""
+    return bool(angles[1] < -1.2 and angles[2] > 1.0)

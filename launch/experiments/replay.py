@@ -62,6 +62,9 @@ def replay_session(run: Path, launch: str | None, changes: Mapping[str, Any], ou
     table = read_launch(launch) if launch else _own_launch(recording.folder)
     for key in ("port", "sim", "device", "seconds"):
         table.pop(key, None)
+    for name, node in list(table.get("nodes", {}).items()):
+        if isinstance(node, dict) and node.get("use") == "leader":  # it would open the device that the run names
+            del table["nodes"][name]
     table["robot"] = recording.spec.name
 
     class Recorded(Robot):
@@ -74,7 +77,9 @@ def replay_session(run: Path, launch: str | None, changes: Mapping[str, Any], ou
         def scene(self) -> dict[str, Any]:
             return recording.scene
 
-    plan = prepare(table, changes, record=True, classes={recording.spec.name: Recorded})
+    plan = prepare(
+        table, changes, record=True, classes={recording.spec.name: Recorded}, origin=f"replay of {recording.origin}"
+    )
     playback = dataclasses.replace(plan.parts[0], kind=Playback, settings=(recording, lambda: session.complete()))
     session: Session = Session(dataclasses.replace(plan, parts=[playback, *plan.parts[1:]]), "replay", "inline", out)
     session.facts = {"replay_of": str(run), "simulated": bool(recording.scene)}

@@ -76,12 +76,14 @@ def train(
         resumed = (out / _CHECKPOINT).exists()
         curve = training.fit(model, data, seed, out / _CHECKPOINT, on_step)
         progress("Validating", 0, None, "")
-        models.save_model(model.eval(), out / WEIGHTS)
+        origins = sorted({recording.origin if recording else "unknown" for recording in recordings})
+        models.save_model(model.eval(), out / WEIGHTS, origins)
         summary = {
             "version": VERSION,
             "arch": arch,
             "settings": job["settings"],
             "seed": seed,
+            "origins": origins,
             "device": device,
             "parameters": len(model.flat()),
             "actions": data.actions,

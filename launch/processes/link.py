@@ -3,6 +3,7 @@
 It is apart from the bus because it must not lose anything, and because its closing tells each side that the other died.
 """
 
+import select
 import socket
 from contextlib import suppress
 from typing import Any
@@ -11,6 +12,7 @@ import msgspec
 
 from critter.launch.assembly import Outcome
 from critter.launch.schema import Launch
+from critter.launch.wiring import Side
 from critter.robot.messages import Stop
 from critter.robot.spec import Spec
 
@@ -29,6 +31,8 @@ class Job(Note):
     lockstep: bool
     module_path: list[str]
     restarted: bool
+    side: Side
+    origin: str
 
 
 class Opened(Note):
@@ -36,6 +40,7 @@ class Opened(Note):
 
     spec: Spec
     scene: dict[str, Any]
+    origin: str
 
 
 class Ready(Note):
@@ -43,6 +48,8 @@ class Ready(Note):
 
 
 class Go(Note):
+    """It is sent again whenever the clock of a robot on another machine has drifted."""
+
     start: float
 
 
@@ -52,6 +59,22 @@ class End(Note):
 
 class Post(Note):
     stop: Stop
+
+
+class Objection(Note):
+    """To the robot's worker: why it may not move, or nothing. From then on it must hear the supervisor's beat."""
+
+    reason: str
+
+
+class Distrust(Note):
+    """To the robot's worker: weights from elsewhere are in use."""
+
+
+class Tell(Note):
+    """From a worker, for the operator."""
+
+    text: str
 
 
 class Gone(Note):
@@ -71,7 +94,7 @@ class Done(Note):
     outcome: Outcome
 
 
-AnyNote = Job | Opened | Ready | Go | End | Post | Gone | Closing | Failed | Done
+AnyNote = Job | Opened | Ready | Go | End | Post | Objection | Distrust | Tell | Gone | Closing | Failed | Done
 
 
 class Link:
@@ -82,14 +105,20 @@ class Link:
 
     def send(self, note: Note) -> None:
         """A closed line is noticed by whoever reads it."""
-        data = msgspec.msgpack.encode(note)
         with suppress(OSError):
-            self.socket.sendall(len(data).to_bytes(4) + data)
+            self.socket.sendall(_framed(note))
+
+    def offer(self, note: Note) -> bool:
+        """Send a short note if that needs no waiting."""
+        with suppress(OSError):
+            return bool(self.socket.send(_framed(note), socket.MSG_DONTWAIT))
+        return False
 
     def beat(self) -> None:
-        """Say "alive" with an empty note, without ever waiting."""
+        """Say "alive" with an empty note, without ever waiting. It leaves room for notes, should nobody be reading."""
         with suppress(OSError):
-            self.socket.send(bytes(4), socket.MSG_DONTWAIT)
+            if select.select([], [self.socket], [], 0)[1]:
+                self.socket.send(bytes(4), socket.MSG_DONTWAIT)
 
     def receive(self) -> list[Note] | None:
         """Wait for data, and return the notes that it completes. None once the other side has gone."""
@@ -104,3 +133,8 @@ class Link:
                 notes.append(self._decoder.decode(self._pending[4:end]))
             self._pending = self._pending[end:]
         return notes if data else None
+
+
+def _framed(note: Note) -> bytes:
+    data = msgspec.msgpack.encode(note)
+    return len(data).to_bytes(4) + data

@@ -3,6 +3,7 @@
 import math
 import os
 import select
+import shutil
 import signal
 import socket
 import subprocess
@@ -16,8 +17,26 @@ from pathlib import Path
 from typing import Any
 
 from critter.launch.assembly import Outcome
+from critter.launch.origins import is_real, made_elsewhere
 from critter.launch.processes import janitor
-from critter.launch.processes.link import Closing, Done, End, Failed, Go, Gone, Job, Link, Note, Opened, Post, Ready
+from critter.launch.processes.bridge import Bridge
+from critter.launch.processes.link import (
+    Closing,
+    Distrust,
+    Done,
+    End,
+    Failed,
+    Go,
+    Gone,
+    Job,
+    Link,
+    Note,
+    Opened,
+    Post,
+    Ready,
+    Tell,
+)
+from critter.launch.processes.overseer import Overseer
 from critter.launch.signals import ENDINGS
 from critter.launch.wiring import SUPERVISOR, Plan
 from critter.robot.errors import CritterError
@@ -28,7 +47,8 @@ from critter.robot.runtime.hosts import ROBOT, Control
 
 _RESTARTS_A_MINUTE = 10
 _LEAD_SECONDS = 0.03
-_POLL_SECONDS = 0.02
+_POLL_SECONDS = 0.015
+_DRIFT_SECONDS = 0.02
 _IMPATIENCE_SECONDS = 3.0
 """The most that a stalled process is waited for, once a run is being cut short."""
 _SAVING_SECONDS = 60.0
@@ -60,7 +80,10 @@ class _Child:
 
 
 class Supervisor:
-    """`control` steers it as it would a host. `watch` gets metrics and health, and `tell` news for the operator."""
+    """`control` steers it as it would a host. `watch` gets metrics and health, and `tell` news for the operator.
+
+    On two machines it has a `bridge` to the other, and on the operator's it is given the robot's `body`.
+    """
 
     def __init__(
         self,
@@ -70,7 +93,11 @@ class Supervisor:
         control: Control,
         watch: Callable[[list[Envelope[Any]]], None],
         tell: Callable[[str], None],
+        bridge: Bridge | None = None,
+        body: Opened | None = None,
     ) -> None:
+        self._bridge, self._body = bridge, body
+        self._overseer = Overseer() if plan.launch.port or bridge else None
         self._plan, self._folder, self._lockstep = plan, folder, lockstep
         self._control, self._watch, self._tell = control, watch, tell
         self.outcomes: dict[str, Outcome] = {}
@@ -90,9 +117,13 @@ class Supervisor:
         self._janitor = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[workers_alive], process_group=0)
         os.close(workers_alive)
         try:
-            self._tell(f"Starting the processes: {', '.join(self._plan.processes)}.")
-            for name in self._plan.processes:
+            self._tell(f"Starting the processes: {', '.join(self._plan.processes_here)}.")
+            for name in self._plan.processes_here:
                 self._spawn(name)
+            if self._body:
+                self._on_opened(self._body)
+            elif is_real(self._plan.origin) and made_elsewhere(self._plan):
+                self._children[ROBOT].link.send(Distrust())
             while not self._over():
                 self._poll()
         finally:
@@ -125,8 +156,20 @@ class Supervisor:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             theirs.close()
         child = self._children[name] = _Child(name, process, Link(ours))
-        folder, restarted = str(self._folder) if self._folder else None, self.began
-        child.link.send(Job(self._plan.launch, name, folder, self._bus_folder, self._lockstep, sys.path, restarted))
+        plan, folder = self._plan, str(self._folder) if self._folder else None
+        child.link.send(
+            Job(
+                plan.launch,
+                name,
+                folder,
+                self._bus_folder,
+                self._lockstep,
+                sys.path,
+                self.began,
+                plan.side,
+                plan.origin,
+            )
+        )
         if self._opened:
             child.link.send(self._opened)
 
@@ -144,36 +187,76 @@ class Supervisor:
         try:
             while self._bus and (batch := self._bus.receive()) is not None:
                 self._watch(batch)
+            if self._bridge and self._opened:
+                self._cross(self._bridge)
         except CritterError as error:
             self._end(CrashError(str(error)))
         while self._control.posts and ROBOT in self._children:
             self._children[ROBOT].link.send(Post(self._control.posts.popleft()))
         if self._control.stop:
             self._end()
+        if self._overseer and self._janitor.poll() is not None:
+            self._end(CrashError("The janitor's process was killed, so the run was stopped."))
+        if self._overseer and self._opened and ROBOT in self._children:
+            self._overseer.vouch(self._children[ROBOT].link, self._objection())
+        self._go_if_ready()
         self._kill_stalled(now)
+
+    def _objection(self) -> str:
+        """Why the robot may not move."""
+        if self._failure or self._control.hasty:
+            return "the run has failed" if self._failure else "the run was cut short"
+        return self._unwell() or (self._bridge.objection if self._bridge and not self._ending else "")
+
+    def _unwell(self) -> str:
+        if not (self._overseer and is_real(self._plan.origin)) and self._go:
+            return ""
+        working = {name: child for name, child in self._children.items() if not child.done}
+        if starting := [name for name, child in working.items() if not child.ready]:
+            return f"the process '{starting[0]}' is starting"
+        pids = {name: child.process.pid for name, child in working.items() if name != ROBOT}
+        return self._overseer.frozen(pids | {"janitor": self._janitor.pid}) if self._overseer else ""
+
+    def _cross(self, bridge: Bridge) -> None:
+        bridge.pump(not self._ending and not self._unwell(), self._go.start if self._go else None)
+        if bridge.unproven and ROBOT in self._children:
+            bridge.unproven = False
+            self._children[ROBOT].link.send(Distrust())
+        if bridge.over:
+            self._end()
+        elif self._go and bridge.start is not None and abs(bridge.start - self._go.start) > _DRIFT_SECONDS:
+            self._go = Go(bridge.start)
+            self._broadcast(self._go, ready_only=True)
+
+    def _go_if_ready(self) -> None:
+        """So no motor is armed until every kernel on both machines is compiled."""
+        if self._go or self._ending or self._objection():
+            return
+        now = time.monotonic() + _LEAD_SECONDS
+        if (start := self._bridge.start if self._bridge and self._body else now) is not None:
+            self._go = Go(start)
+            for child in self._children.values():
+                child.heard = now
+            self._broadcast(self._go)
+
+    def _on_opened(self, body: Opened) -> None:
+        self._opened, folder = body, Path(self._bus_folder)
+        self._bus = Bus(folder, SUPERVISOR, body.spec.name, self._plan.processes, (Metrics, Health, Status, Stop))
+        if self._bridge:
+            self._bridge.attach(folder, self._plan, body, self._control, self._tell)
+        self._broadcast(body)
 
     def _on_note(self, child: _Child, note: Note) -> None:
         if isinstance(note, Opened):
-            self._opened = note
-            self._bus = Bus(
-                Path(self._bus_folder),
-                SUPERVISOR,
-                note.spec.name,
-                self._plan.processes,
-                (Metrics, Health, Status, Stop),
-            )
-            self._broadcast(note)
+            self._on_opened(note)
         elif isinstance(note, Ready):
             child.ready = True
             if self._go:
                 child.link.send(self._go)
-            elif not self._ending and all(other.ready for other in self._children.values()):
-                self._go = Go(time.monotonic() + _LEAD_SECONDS)
-                for other in self._children.values():
-                    other.heard = self._go.start
-                self._broadcast(self._go)
+        elif isinstance(note, Tell):
+            self._tell(note.text)
         elif isinstance(note, End):
-            self._control.stop = True
+            self._control.stop = self._control.hasty = True
         elif isinstance(note, Closing):
             child.closing = True
         elif isinstance(note, Failed):
@@ -227,25 +310,35 @@ class Supervisor:
         self._failure = self._failure or failure
         if not self._ending:
             self._ending = True
-            os.killpg(self._janitor.pid, signal.SIGCONT)  # one that is suspended can still save
             if ROBOT in self._children:
                 self._children[ROBOT].link.send(End())
+            elif self._body:
+                self._broadcast(Gone(ROBOT))
+            with suppress(ProcessLookupError):
+                os.killpg(self._janitor.pid, signal.SIGCONT)  # one that is suspended can still save
 
-    def _broadcast(self, note: Note) -> None:
+    def _broadcast(self, note: Note, ready_only: bool = False) -> None:
         for child in self._children.values():
-            child.link.send(note)
+            if child.ready or not ready_only:
+                child.link.send(note)
 
     def _release(self) -> None:
         """Closing the lines ends the workers, and the janitor sees to any that stay."""
         for child in self._children.values():
             child.link.socket.close()
         os.close(self._alive)
+        self._janitor.send_signal(signal.SIGCONT)
         self._janitor.communicate()
         for child in self._children.values():
+            with suppress(subprocess.TimeoutExpired):  # the janitor may have been killed
+                child.process.wait(janitor.GRACE_SECONDS)
             child.process.kill()
             child.process.wait()
+        if self._bridge and self._opened:
+            self._bridge.finish(str(self._failure or ""))
         if self._bus:
             with suppress(CritterError):
                 while (batch := self._bus.receive()) is not None:  # a node's last words
                     self._watch(batch)
             self._bus.close()
+        shutil.rmtree(self._bus_folder, ignore_errors=True)

@@ -2,6 +2,7 @@
 
 import faulthandler
 import gc
+import math
 import os
 import queue
 import signal
@@ -15,9 +16,26 @@ from pathlib import Path
 from typing import TypeVar
 
 from critter.launch.assembly import build_stage, last_tick, opened, outcome_of, period_ticks
-from critter.launch.processes.link import Closing, Done, End, Failed, Go, Gone, Job, Link, Note, Opened, Post, Ready
+from critter.launch.processes.link import (
+    Closing,
+    Distrust,
+    Done,
+    End,
+    Failed,
+    Go,
+    Gone,
+    Job,
+    Link,
+    Note,
+    Objection,
+    Opened,
+    Post,
+    Ready,
+    Tell,
+)
 from critter.launch.signals import ENDINGS
 from critter.launch.wiring import RECORDER, SUPERVISOR, Plan, make_plan
+from critter.robot.driver import Driver, Oversight
 from critter.robot.errors import CritterError
 from critter.robot.runtime.bus import Bus, Clock
 from critter.robot.runtime.hosts import ROBOT, Control, Lockstep, Peers, RealTime
@@ -40,6 +58,7 @@ class Worker:
         self._link = link
         self._control = Control(beat=self._beat, closing=lambda: link.send(Closing()))
         self._notes: queue.SimpleQueue[Note | None] = queue.SimpleQueue()
+        self._oversight = Oversight()
         self._released = threading.Event()
         self._others: list[str] = []
         self._beat_due = 0.0
@@ -60,13 +79,13 @@ class Worker:
     def _host(self, job: Job, cleanup: ExitStack) -> None:
         sys.path[:] = job.module_path
         name, folder = job.process, Path(job.folder) if job.folder else None
-        plan = make_plan(job.launch, record=RECORDER in job.launch.nodes)
+        plan = make_plan(job.launch, record=RECORDER in job.launch.nodes, side=job.side, origin=job.origin)
         self._others = plan.processes
         if name == ROBOT:
-            robot = cleanup.enter_context(opened(plan.robot))
-            self._link.send(Opened(robot.spec, robot.scene()))
+            robot = cleanup.enter_context(opened(plan.robot, plan.launch.port))
+            self._link.send(Opened(robot.spec, robot.scene(), plan.origin))
         body = self._expect(Opened)
-        stage = build_stage(plan, plan.within(name), body.spec, body.scene, folder)
+        stage = build_stage(plan, plan.within(name), body.spec, body.scene, folder, self._oversight, self._tell)
         peers = _peers(plan, name, body.spec)
         kinds = {kind for part in plan.within(name) for kind in part.kind.inputs} | {Clock}
         bus = Bus(Path(job.bus), name, body.spec.name, peers.sources, kinds, job.lockstep, self._abandoned)
@@ -80,16 +99,26 @@ class Worker:
         self._link.send(Ready())
 
         host = (Lockstep if job.lockstep else RealTime)(stage, self._control, last_tick(plan, body.spec), bus, peers)
-        start = self._expect(Go).start
-        if isinstance(host, RealTime):
-            host.begin(start, late=job.restarted)
+        self._expect(Go)
+        if isinstance(host, RealTime) and (job.restarted or job.side == "operator"):
+            host.join_late()
         try:
             host.run()
+            if isinstance(driver := stage.slots[0].node, Driver):
+                self._tell(driver.park(self._against_parking))
         except Exception as error:
             self._report(error, f"The node '{stage.culprit or name}' crashed")
         self._link.send(Done(outcome_of(stage, host.tick)))
         while not self._released.wait(0.05):  # the sockets stay open until all have read them
             host.linger()
+
+    def _tell(self, text: str) -> None:
+        if text:
+            self._link.send(Tell(text))
+
+    def _against_parking(self) -> str:
+        stops = [stop.reason for stop in list(self._control.posts) if not stop.clear]
+        return stops[0] if stops else "the run was cut short" * (self._signalled or self._released.is_set())
 
     def _report(self, error: Exception, what: str) -> None:
         if isinstance(error, CritterError):
@@ -104,6 +133,7 @@ class Worker:
         return note
 
     def _listen(self) -> None:
+        overseen = False
         while (notes := self._link.receive()) is not None:
             for note in notes:
                 if isinstance(note, End):
@@ -112,8 +142,17 @@ class Worker:
                     self._control.gone.add(note.process)
                 elif isinstance(note, Post):
                     self._control.posts.append(note.stop)
+                elif isinstance(note, Objection):
+                    self._oversight.objects, overseen = note.reason, True
+                elif isinstance(note, Distrust):
+                    self._oversight.unproven = True
+                elif isinstance(note, Go) and self._control.start:
+                    self._control.start = note.start
                 else:
+                    if isinstance(note, Go):
+                        self._control.start = note.start
                     self._notes.put(note)
+            self._oversight.heard = time.monotonic() if overseen else math.inf
         self._control.stop = True
         self._notes.put(None)
         self._released.set()
@@ -148,7 +187,8 @@ def _peers(plan: Plan, name: str, spec: Spec) -> Peers:
     reader_periods = {period_ticks(part, spec) for part in plan.parts if plan.reads(part, name)}
     reader_periods.add(ticks(1.0, spec.period))  # the terminal
     earlier = order[: order.index(name)] if any(part.observes for part in own) else [ROBOT]
-    return Peers(name, sources, sorted(reader_periods), [process for process in earlier if process in sources])
+    outlives = [process for process in earlier if process in sources and process in (ROBOT, *plan.processes_here)]
+    return Peers(name, sources, sorted(reader_periods), outlives)
 
 
 if __name__ == "__main__":

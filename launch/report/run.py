@@ -68,7 +68,7 @@ def write_run_report(run: Path) -> Path:
     facts = [recording.spec.name, f"{summary.get('seconds', digest.seconds):,.1f} robot-seconds"]
     if summary:
         facts += [
-            "simulated" if summary.get("simulated") else "hardware",
+            recording.origin if "origin" in summary else "simulated" if summary.get("simulated") else "hardware",
             timing.get("host"),
             f"seed {summary.get('seed')}",
         ]
@@ -80,9 +80,14 @@ def write_run_report(run: Path) -> Path:
         page.warning(f"The run failed. {summary['error']}")
     for reason in dict.fromkeys(digest.stops):
         page.warning(f"The robot was stopped: {reason}.")
+    robot = summary.get("nodes", {}).get("robot", {})
+    if "ended_because" in robot:
+        page.warning(f"The run was ended early: {robot['ended_because']}.")
+    for reason, times in robot.get("pauses", {}).items():
+        page.warning(f"The robot was paused {times} time(s): {reason}.")
     page.headline(describe_scores(summary))
     with plots.style():
-        if recording.spec.camera:
+        if recording.spec.camera and recording.spec.arm:
             _add_table(page, recording, summary)
         if digest.poses:
             page.section("Path", "The body's centre, by the simulator's true state, which no learner sees.")
@@ -92,6 +97,9 @@ def write_run_report(run: Path) -> Path:
         for sender, messages in digest.predictions.items():
             _add_predictions(page, list(messages), summary.get("nodes", {}).get(sender, {}))
         _add_timing(page, digest, timing)
+    if counts := robot.get("link", {}) | {f"network: {key}": n for key, n in summary.get("network", {}).items()}:
+        page.section("Links", "What the robot's cable and camera, and any network, carried and lost.")
+        page.table(["What", "Count"], [(key.replace("_", " "), count) for key, count in counts.items()])
     out = recording.folder / "report.html"
     page.write(out)
     return out

@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 from critter.robot.arm.calibration import lens_of, sag_terms
 from critter.robot.arm.chain import JAW, Chain
 from critter.robot.errors import CritterError
+from critter.robot.lens import Lens
 from critter.robot.messages import Rig
 from critter.robot.pictures import gain_between
 
@@ -76,26 +77,14 @@ def fit_rig(
             f"The camera saw the jaw move in only {len(sightings)} places. Aim it at the table in front of the "
             "arm, and check that the jaw stands out from the table."
         )
-
-    def jaws(zeros: np.ndarray) -> np.ndarray:
-        """(sightings, 2, 8, 3): the corners of the jaw's fingertip, closed and open."""
-        return np.array(
-            [[chain.corners(chain.frames(q + zeros))[chain.fingertips[1]] for q in s.readings] for s in sightings]
-        )
-
-    camera = _first_camera(jaws(np.zeros(6)).mean(axis=(1, 2)), sightings, size)
-    lens = lens_of(camera, *size)
-    frames = [chain.frames(sighting.readings[0]) for sighting in sightings]
-    pointing = np.array([(lens.project(chain.tool(f)) - lens.project(f[JAW, :, 3])) @ (1, 1j) for f in frames])
-    fans = (pointing / np.abs(pointing))[:, None] * _FAN
-    ways = np.stack([fans.real, fans.imag], axis=1)
-    seen = np.array([(sighting.pixels @ way).max(axis=0) for sighting, way in zip(sightings, ways, strict=True)])
+    camera = _first_camera(_jaws(chain, sightings, np.zeros(6)).mean(axis=(1, 2)), sightings, size)
+    ways, seen = _extents(chain, lens_of(camera, *size), sightings)
     cached: dict[bytes, np.ndarray] = {}
 
     def errors(x: np.ndarray) -> np.ndarray:
         zeros, plane, growth = np.append(0, x[8:13]), x[13:16], x[16]
         if (key := zeros.tobytes()) not in cached:
-            cached[key] = jaws(zeros).reshape(-1, 16, 3)
+            cached[key] = _jaws(chain, sightings, zeros).reshape(-1, 16, 3)
         extents = (lens_of(x[:8], *size).project(cached[key]) @ ways).max(axis=1)
         heights = [chain.height(chain.frames(q + zeros), plane) / _TOUCH_METRES for q in touches]
         priors = [*(zeros / _ZERO), *(plane[1:] / _TILT), plane[0] / 0.05, x[7] / _DISTORTION, growth / 2]
@@ -127,6 +116,30 @@ def fit_rig(
     sag = np.linalg.lstsq(terms, np.concatenate([(readings - goal)[:JAW] for goal, readings in rests]))[0]
     zeros, sag, plane, camera = (np.array(part, np.float32) for part in (zeros, sag, x[13:16], x[:8]))
     return Rig(now, zeros, sag, plane, camera, *size, error)
+
+
+def pixels_off(chain: Chain, rig: Rig, sightings: Sequence[Sighting]) -> float:
+    """How far the jaw was seen from where this rig puts it, at a width of 640 pixels."""
+    lens = lens_of(rig.camera.astype(float), rig.width, rig.height)
+    ways, seen = _extents(chain, lens, sightings)
+    expected = (lens.project(_jaws(chain, sightings, rig.zeros).reshape(-1, 16, 3)) @ ways).max(axis=1)
+    return float(np.median(np.abs(expected - seen))) * 640 / rig.width
+
+
+def _jaws(chain: Chain, sightings: Sequence[Sighting], zeros: np.ndarray) -> np.ndarray:
+    """(sightings, 2, 8, 3): the corners of the jaw's fingertip, closed and open."""
+    return np.array(
+        [[chain.corners(chain.frames(q + zeros))[chain.fingertips[1]] for q in s.readings] for s in sightings]
+    )
+
+
+def _extents(chain: Chain, lens: Lens, sightings: Sequence[Sighting]) -> tuple[np.ndarray, np.ndarray]:
+    """Each sighting's fan of directions, and how far it reaches along them."""
+    frames = [chain.frames(sighting.readings[0]) for sighting in sightings]
+    pointing = np.array([(lens.project(chain.tool(f)) - lens.project(f[JAW, :, 3])) @ (1, 1j) for f in frames])
+    fans = (pointing / np.abs(pointing))[:, None] * _FAN
+    ways = np.stack([fans.real, fans.imag], axis=1)
+    return ways, np.array([(sighting.pixels @ way).max(axis=0) for sighting, way in zip(sightings, ways, strict=True)])
 
 
 def _first_camera(points: np.ndarray, sightings: Sequence[Sighting], size: tuple[int, int]) -> np.ndarray:

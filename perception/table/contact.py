@@ -4,9 +4,9 @@ A line is (start, end) of the middle of the tool's leading face. In its frame th
 """
 
 import numpy as np
-from numba import njit
 
 from critter.perception.table.pieces import Piece
+from critter.robot.kernels import kernel
 
 SCALE = 0.02
 """Metres in a unit of the features."""
@@ -51,7 +51,7 @@ def contacts(shapes: np.ndarray, lines: np.ndarray, blade: tuple[float, float]) 
     return found
 
 
-@njit(cache=True)
+@kernel
 def _contacts(
     shapes: np.ndarray, lines: np.ndarray, half: float, thick: float, rays: np.ndarray, found: np.ndarray
 ) -> None:
@@ -85,7 +85,7 @@ def _contacts(
                 _describe(local[k], complex(at, side), travel, second_hand, half, rays, found[n, k, 3:])
 
 
-@njit(cache=True)
+@kernel
 def _describe(
     shape: np.ndarray,
     origin: complex,

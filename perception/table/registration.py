@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from scipy.optimize import linear_sum_assignment
 
 from critter.perception.table.pieces import Piece, hues, unlike
+from critter.robot.kernels import kernel
 
 _STARTS = 18
 _FAR = 0.004
@@ -74,7 +74,7 @@ def match(
     return {int(i): int(j) for i, j in zip(*linear_sum_assignment(costs), strict=True)}
 
 
-@njit(cache=True)
+@kernel
 def _nearest(point: complex, loop: np.ndarray) -> tuple[float, complex]:
     """The signed distance to a closed line, and the direction in which it grows."""
     best, least = 0, np.inf
@@ -87,7 +87,7 @@ def _nearest(point: complex, loop: np.ndarray) -> tuple[float, complex]:
     return ((point - loop[best]) * np.conj(normal)).real, normal
 
 
-@njit(cache=True)
+@kernel
 def _align(
     source: np.ndarray, target: np.ndarray, centre: complex, turns: np.ndarray, far: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

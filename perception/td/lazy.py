@@ -14,7 +14,8 @@ into the live rows and starts them again, which keeps float32 accurate. Nothing 
 """
 
 import numpy as np
-from numba import njit
+
+from critter.robot.kernels import kernel
 
 H, P, AGE = range(3)
 """Columns of `clocks`, which has a row for each discount."""
@@ -26,7 +27,7 @@ _LONGEST_AGE = 128
 _NEGLIGIBLE_TRACE = 1e-6
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def fold(u: np.ndarray, b: np.ndarray, on: np.ndarray, sums: np.ndarray, clock: np.ndarray) -> None:
     """For one discount: make `u` the true weights, and work out V afresh, which removes drift."""
     full, decayed = sums[A].astype(np.float32), sums[B].astype(np.float32)
@@ -49,7 +50,7 @@ def fold(u: np.ndarray, b: np.ndarray, on: np.ndarray, sums: np.ndarray, clock: 
     clock[H], clock[P], clock[AGE] = 0.0, 1.0, 0.0
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _swap(u: np.ndarray, rising: np.ndarray, falling: np.ndarray, shift: np.ndarray) -> np.ndarray:
     """Returns the rising rows' sum less the falling rows', and shifts each, in one pass over memory."""
     change = np.zeros(u.shape[1])
@@ -70,7 +71,7 @@ def _swap(u: np.ndarray, rising: np.ndarray, falling: np.ndarray, shift: np.ndar
     return change
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def step(
     u: np.ndarray,
     b: np.ndarray,

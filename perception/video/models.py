@@ -1,6 +1,6 @@
 """Building, saving and loading models by the name of their architecture."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,13 +35,14 @@ def build(arch: str, settings: Any, actions: int, blade: tuple[float, float] | N
         return ARCHITECTURES[arch](settings, actions, blade)
 
 
-def save_model(model: VideoModel, path: Path) -> None:
+def save_model(model: VideoModel, path: Path, origins: Sequence[str] = ()) -> None:
     arch = next(name for name, kind in ARCHITECTURES.items() if type(model) is kind)
     header = {
         "arch": arch,
         "settings": msgspec.to_builtins(model.settings),
         "actions": model.actions,
         "blade": model.blade,
+        "origins": origins,
     }
     write_arrays(path, model.arrays(), header)
 

@@ -3,9 +3,9 @@
 import itertools
 
 import numpy as np
-from numba import njit
 
 from critter.robot.arm.body import Arm, Vector
+from critter.robot.kernels import inlined, kernel
 
 PAN, LIFT, ELBOW, FLEX, ROLL, JAW = range(6)
 _CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
@@ -66,7 +66,7 @@ class Chain:
         return _overlap(frames, self.owners, self._centres, self._halves, self._pairs)
 
 
-@njit(cache=True)
+@kernel
 def link_frames(mounts: np.ndarray, joints: np.ndarray) -> np.ndarray:
     frames = np.empty_like(mounts)
     frames[0] = mounts[0]
@@ -81,12 +81,12 @@ def link_frames(mounts: np.ndarray, joints: np.ndarray) -> np.ndarray:
     return frames
 
 
-@njit(cache=True, inline="always")
+@inlined
 def _coordinate(frame: np.ndarray, point: np.ndarray, i: int) -> float:
     return frame[i, 0] * point[0] + frame[i, 1] * point[1] + frame[i, 2] * point[2] + frame[i, 3]
 
 
-@njit(cache=True)
+@kernel
 def place(frame: np.ndarray, point: np.ndarray) -> np.ndarray:
     placed = np.empty(3)
     for i in range(3):
@@ -94,7 +94,7 @@ def place(frame: np.ndarray, point: np.ndarray) -> np.ndarray:
     return placed
 
 
-@njit(cache=True)
+@kernel
 def box_corners(frames: np.ndarray, owners: np.ndarray, local: np.ndarray) -> np.ndarray:
     corners = np.empty_like(local)
     for box in range(len(local)):
@@ -104,7 +104,7 @@ def box_corners(frames: np.ndarray, owners: np.ndarray, local: np.ndarray) -> np
     return corners
 
 
-@njit(cache=True)
+@kernel
 def lowest(frames: np.ndarray, owners: np.ndarray, local: np.ndarray, plane: np.ndarray) -> float:
     corners, height = box_corners(frames, owners, local), np.inf
     for box in range(len(owners)):
@@ -114,7 +114,7 @@ def lowest(frames: np.ndarray, owners: np.ndarray, local: np.ndarray, plane: np.
     return height
 
 
-@njit(cache=True)
+@kernel
 def _torques(frames: np.ndarray, weights: np.ndarray) -> np.ndarray:
     torques = np.zeros(len(frames) - 1)
     for link in range(1, len(frames)):
@@ -125,7 +125,7 @@ def _torques(frames: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return torques
 
 
-@njit(cache=True)
+@kernel
 def _overlap(
     frames: np.ndarray, owners: np.ndarray, centres: np.ndarray, halves: np.ndarray, pairs: np.ndarray
 ) -> float:

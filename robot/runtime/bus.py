@@ -8,7 +8,7 @@ import zmq
 
 from critter.robot.messages import TOPICS, Message
 from critter.robot.node import Envelope
-from critter.robot.runtime.codec import Codec
+from critter.robot.runtime.codec import Codec, by_topic
 
 _WAIT_MS = 50
 _JOINED = b"~"  # subscriptions travel in sorted order, so this one proves that the others have arrived
@@ -77,10 +77,7 @@ class Bus:
         """Publish, in one batch for each topic."""
         if len(envelopes) == 1:
             return self._send_batch(envelopes)
-        batches: dict[type[Message], list[Envelope[Any]]] = {}
-        for envelope in envelopes:
-            batches.setdefault(type(envelope.message), []).append(envelope)
-        for batch in batches.values():
+        for batch in by_topic(envelopes):
             self._send_batch(batch)
 
     def receive(self, wait: bool = False) -> list[Envelope[Any]] | None:

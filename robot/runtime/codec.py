@@ -1,6 +1,6 @@
 """Messages as ZeroMQ frames: MessagePack, with large arrays beside it uncopied. Nothing here can run code."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -15,6 +15,13 @@ INLINE_BYTES = 1 << 16
 
 _DTYPES = {np.dtype(code).str: np.dtype(code) for code in "?bBhHiIqQefd"}
 _FLOAT32 = np.dtype("<f4")
+
+
+def by_topic(envelopes: Iterable[Envelope[Any]]) -> Iterable[list[Envelope[Any]]]:
+    batches: dict[type[Message], list[Envelope[Any]]] = {}
+    for envelope in envelopes:
+        batches.setdefault(type(envelope.message), []).append(envelope)
+    return batches.values()
 
 
 class Codec:
@@ -39,7 +46,7 @@ class Codec:
     def decode(self, first: bytes) -> list[Envelope[Any]]:
         try:
             return self._decode(first[len(self.prefix) :])
-        except (ValueError, LookupError, OverflowError, RecursionError) as error:
+        except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
             raise CritterError(f"A message on '{self.prefix[:-1].decode()}' is malformed: {error}.") from None
 
     def _pack(self, value: Any) -> Any:

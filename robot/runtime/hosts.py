@@ -27,6 +27,10 @@ class Control:
 
     stop: bool = False
     """End the run. Only the robot's host obeys, since the others follow the robot."""
+    hasty: bool = False
+    """Nobody may be watching the end, so an arm is to hold where it is, and not park."""
+    start: float = 0.0
+    """In real time: when tick 0 falls, on `time.monotonic`'s clock. It follows the clock of a robot elsewhere."""
     gone: set[str] = field(default_factory=set)
     """Processes that have died, and must not be waited for."""
     posts: deque[Stop] = field(default_factory=deque)
@@ -191,29 +195,25 @@ class Lockstep(_Networked):
 class RealTime(_Networked):
     """Steps on absolute deadlines, so that error does not build up, and waits for no other process."""
 
-    start = 0.0
-
-    def begin(self, start: float, late: bool) -> None:
-        """Set when tick 0 falls, on `time.monotonic`'s clock. One that joins `late` owes no earlier steps."""
-        self.start = start
-        if late:
-            for slot in self.stage.slots:
-                slot.due = math.ceil(self.now() / self.stage.tick_seconds)
+    def join_late(self) -> None:
+        """It owes no earlier steps."""
+        for slot in self.stage.slots:
+            slot.due = math.ceil(self.now() / self.stage.tick_seconds)
 
     def now(self) -> float:
-        return max(0.0, time.monotonic() - self.start)
+        return max(0.0, time.monotonic() - self.control.start)
 
     def _loop(self) -> None:
         period = self.stage.tick_seconds
         while not self._over():
-            early = self.start + self.stage.due() * period - time.monotonic()
+            early = self.control.start + self.stage.due() * period - time.monotonic()
             if early > 0:
                 time.sleep(min(early, _LONGEST_SLEEP))
             while self._receive():
                 pass
             if self.peers.outlives:
                 self._ended.update(self.control.gone)
-            now = time.monotonic() - self.start
+            now = time.monotonic() - self.control.start
             self.tick = max(0, math.floor(now / period + 1e-6))
             if early <= _LONGEST_SLEEP and not self._over():
                 self._read_posts()

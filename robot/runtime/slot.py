@@ -65,7 +65,7 @@ class Slot:
         if now >= self._health_due:
             sent += self._seal([self._health(now)], tick)
         if self.checkpointer:
-            self.checkpointer.save_if_due(began)
+            self.checkpointer.save_if_due(began, now)
         return sent
 
     def close(self, tick: int, now: float) -> list[Envelope[Any]]:

@@ -85,6 +85,7 @@ class _File:
         }
         # Trips are left out: only the gate uses them, and JSON has no infinity.
         header = {"version": VERSION, "spec": msgspec.structs.replace(self._spec, trips=()), "scene": context.scene}
+        header["origin"] = context.origin
         self._writer.add_metadata("critter", {key: msgspec.json.encode(part).decode() for key, part in header.items()})
         self._writer.flush()
         self._finished = threading.Event()

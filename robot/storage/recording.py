@@ -42,7 +42,7 @@ class Recording:
         self.folder = self.files[0].parent
         self.finished = True
         """False once reading has reached the end of a file that was cut short."""
-        self.spec, self.scene = self._header(self.files[0])
+        self.spec, self.scene, self.origin = self._header(self.files[0])
 
     def read(self, *kinds: type[Message]) -> Iterator[tuple[str, Any]]:
         """(sender, message) for these kinds, in order within each sender's topic.
@@ -78,13 +78,14 @@ class Recording:
                 if topic in schemas:
                     wanted[channel_id] = sender, schemas[topic]
 
-    def _header(self, path: Path) -> tuple[Spec, dict[str, Any]]:
+    def _header(self, path: Path) -> tuple[Spec, dict[str, Any], str]:
         with self._records(path) as stream:
             header = next((r for r in stream if isinstance(r, records.Metadata | records.Chunk)), None)
             if isinstance(header, records.Metadata) and header.name == "critter":
                 check_version(f"The recording {path}", header.metadata.get("version"), VERSION)
                 spec = msgspec.json.decode(header.metadata.get("spec", ""), type=Spec)
-                return spec, msgspec.json.decode(header.metadata.get("scene", ""), type=dict[str, Any])
+                scene = msgspec.json.decode(header.metadata.get("scene", ""), type=dict[str, Any])
+                return spec, scene, msgspec.json.decode(header.metadata.get("origin", '"unknown"'), type=str)
         raise CritterError(f"{path} is not a Critter recording, or was cut short before its first message.")
 
     @contextmanager

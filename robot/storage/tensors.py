@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,13 @@ def write_tensors(path: Path, arrays: dict[str, np.ndarray], header: Mapping[str
         write_atomically(path, save(arrays, {"critter": json.dumps(header)}))
     except (OSError, SafetensorError) as error:
         raise CritterError(f"Cannot write the {what} {path}: {error}.") from None
+
+
+def origins_of(path: Path) -> list[str]:
+    """Where its weights were made, as far as it says."""
+    with suppress(OSError, SafetensorError, KeyError, TypeError, ValueError), safe_open(path, "numpy") as file:
+        return [str(origin) for origin in json.loads((file.metadata() or {})["critter"])["origins"]]
+    return []
 
 
 def read_tensors(path: Path, version: int, what: str) -> tuple[dict[str, np.ndarray], dict[str, Any]]:

@@ -7,7 +7,8 @@ against a servo by this project.
 import math
 
 import numpy as np
-from numba import njit
+
+from critter.robot.kernels import kernel
 
 STALL_TORQUE = 1.6
 FREE_SPEED = 4.7
@@ -21,7 +22,7 @@ _DAMPING = 1.5
 _FRICTION = 0.03
 
 
-@njit(cache=True)
+@kernel
 def drive(goals: np.ndarray, angles: np.ndarray, speeds: np.ndarray) -> np.ndarray:
     """Rows of duty, the speed that each motor tends to, and the torque with which it does so.
 

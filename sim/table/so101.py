@@ -1,5 +1,6 @@
 """The SO-101 in PyBullet."""
 
+import copy
 import math
 import tempfile
 from collections import deque
@@ -78,7 +79,11 @@ class So101(Robot):
         self._zeros = rig.uniform(-_ZERO_ERROR, _ZERO_ERROR, 6)
         self._lag = round(rig.uniform(0.04, _MOST_LAG) / SPEC.period)
         height = rig.uniform(-0.01, 0.01)
-        self._webcam = Webcam(np.array([0.2, 0, height]), looks)
+        self.camera_recipe = np.array([0.2, 0, height]), looks
+        """The arguments of a `Webcam` like its own."""
+        self._webcam = Webcam(*copy.deepcopy(self.camera_recipe))
+        self.brakes: dict[int, float] = {}
+        """Joints that resist with this torque, whatever their servos want."""
         self._hand = urdf.write_hand(folder), rig.uniform(-1.4, 1.4)
         self._arm_file = urdf.write_arm(folder, SPEC, self.settings.colour or self._paint(rig))
         self._arm = load(bullet, self._arm_file, bullet.URDF_USE_INERTIA_FROM_FILE, fixed=True)
@@ -93,8 +98,8 @@ class So101(Robot):
 
         axis = self._chain.frames(self._angles)[PAN + 1, :2, 3]
         self._table = Table(bullet, height, self._webcam.table_colour, axis, self._source, folder, things)
-        self._task = self.settings.task and self._table.set_task(self.settings.task, self._webcam.lens)
-        if not self._task:
+        self.task = self.settings.task and self._table.set_task(self.settings.task, self._webcam.lens)
+        if not self.task:
             self._table.deal(self.settings.count)
         self._ticks = self._landings = 0
         self._contacts: list[Any] = []
@@ -113,6 +118,8 @@ class So101(Robot):
         bullet, arm = self._bullet, self._arm
         for _ in range(_SUBSTEPS):
             duty, speeds, torques = servos.drive(self._goals, self._angles, self._speeds).tolist()
+            for joint, torque in self.brakes.items():
+                speeds[joint], torques[joint] = 0, torque
             bullet.setJointMotorControlArray(
                 arm, _JOINTS, bullet.VELOCITY_CONTROL, targetVelocities=speeds, forces=torques
             )
@@ -128,7 +135,17 @@ class So101(Robot):
         return np.concatenate([np.round((self._angles - self._zeros) / STEP) * STEP, duty])
 
     def picture(self, shrink: int) -> np.ndarray:
-        return self._draw(*self._past[0], shrink)
+        return self._webcam.picture(*self._scene(*self._past[0]), shrink)
+
+    def snapshot(self) -> tuple[list[Placed], float]:
+        """What a camera with no lag would be drawing, and when."""
+        return self._scene(self._angles, self._table.placed())
+
+    def place(self, readings: np.ndarray) -> None:
+        """Move the arm by hand."""
+        self._angles, self._speeds = readings + self._zeros, np.zeros(6)
+        for joint, angle in enumerate(self._angles):
+            self._bullet.resetJointState(self._arm, joint, angle)
 
     def close(self) -> None:
         self._webcam.close()
@@ -146,7 +163,7 @@ class So101(Robot):
         return Layout(seq, now, self._table.deals, poses.ravel(), self._landings)
 
     def attend(self, status: Status) -> Goal | None:
-        table, task = self._table, self._task
+        table, task = self._table, self.task
         if status.state in ("new episode", "needs help") and self.settings.deal and not task:
             table.deal(self.settings.count)
         if status.state != "needs a goal" or not task:
@@ -159,11 +176,11 @@ class So101(Robot):
             ]
             pixels = self._webcam.lens.project(np.array(ends)).round().ravel()
         else:
-            picture = pictures.encode(self._draw(self._angles, table.placed_at(task.goals), 1))
+            picture = pictures.encode(self._webcam.picture(*self._scene(self._angles, table.placed_at(task.goals)), 1))
         return Goal(pixels.astype(np.float32), picture, rules.metres, rules.degrees, rules.pushes)
 
     def scene(self) -> dict[str, Any]:
-        return {"table": self._table.height, "task": msgspec.to_builtins(self._task)}
+        return {"table": self._table.height, "task": msgspec.to_builtins(self.task)}
 
     def _paint(self, rng: np.random.Generator) -> np.ndarray:
         """Any colour that the camera can tell from the table's."""
@@ -171,7 +188,7 @@ class So101(Robot):
             pass
         return colour
 
-    def _draw(self, angles: np.ndarray, things: list[Placed], shrink: int) -> np.ndarray:
+    def _scene(self, angles: np.ndarray, things: list[Placed]) -> tuple[list[Placed], float]:
         now = (self._ticks - self._lag) * SPEC.period
         scene = [Placed(self._arm_file, *self._base, angles.tolist()), *things]
         if self.settings.hands:
@@ -180,4 +197,4 @@ class So101(Robot):
             out = 0.06 + 0.7 * float(np.clip(1 - inside / 0.8, 0, 1))
             place = (0.25 + out * math.cos(bearing), out * math.sin(bearing), self._table.height + 0.06)
             scene.append(Placed(path, place, self._bullet.getQuaternionFromEuler((0, 0, bearing + math.pi))))
-        return self._webcam.picture(scene, now, shrink)
+        return scene, now

@@ -38,7 +38,7 @@ def node(base=Node, **attributes):
         ({"set": {"predictor.predictions": 10**9}}, "over the limit"),
         ({"set": {"predictor.publish": ["ir_10"]}}, "no channel 'ir_10'"),
         ({"set": {"sim.room": "gone.toml"}}, "Cannot read the room"),
-        ({"set": {"port": "a-port"}}, "no hardware driver"),
+        ({"set": {"port": "a-port"}, "robot": "own_robot:Cart"}, "no hardware driver"),
         ({"seconds": -1}, "'seconds'"),
         ({"load": "nowhere"}, "has no checkpoint"),
     ],

@@ -102,7 +102,7 @@ def test_seeds_vary_the_rig_and_one_seed_repeats():
 def test_a_task_starts_as_far_off_as_its_rules_say(name):
     for seed in range(6):
         with arm(seed, task=name, objects="unseen") as robot:
-            task, rules = robot._task, RULES[name]
+            task, rules = robot.task, RULES[name]
             starts, goals = task.places(task.starts), task.places(task.goals)
             assert len(task.starts) == rules.objects and not task.solved(task.starts)
             assert min(math.dist(a[:2], b[:2]) for a, b in zip(starts, goals, strict=True)) >= rules.least_metres

@@ -1,0 +1,123 @@
+"""From a servo's counts to a joint's angle: finding an arm's calibration, ours or LeRobot's, and making a new one."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from critter.firmware_bridge.rigs import Joint, SavedRig, beside, read_rig, saved_rigs
+from critter.firmware_bridge.so101 import NAMES, SERVOS, SPEC, STEP
+from critter.firmware_bridge.so101 import protocol as sts
+from critter.firmware_bridge.so101.bus import Bus
+from critter.robot import limits
+from critter.robot.errors import CritterError
+
+TURN, MIDDLE = 4096, 2047
+ROLL, JAW = "wrist_roll", "gripper"
+Stored = list[tuple[int, int, int]]
+"""Each servo's offset, and the two ends of its range."""
+
+
+class Joints:
+    """Counts and angles of the six. The servo has already applied its offset."""
+
+    def __init__(self, joints: Mapping[str, Joint]) -> None:
+        rows = [(joints[n].zero, joints[n].sign * STEP, joints[n].range_min, joints[n].range_max) for n in NAMES]
+        self._zeros, self._steps, self._lowest, self._highest = np.array(rows, float).T.copy()
+
+    def angles(self, counts: Sequence[int] | np.ndarray) -> np.ndarray:
+        return (counts - self._zeros) * self._steps
+
+    def goals(self, angles: np.ndarray) -> dict[int, int]:
+        counts = np.minimum(np.maximum(angles / self._steps + self._zeros, self._lowest), self._highest)
+        return dict(zip(SERVOS, map(round, counts.tolist()), strict=True))
+
+
+def joint(name: str, offset: int, lowest: int, highest: int, sign: Literal[1, -1] = 1) -> Joint:
+    """Zero is the middle of the range, but for the jaw, which is closed at one end of it."""
+    closed = lowest if sign > 0 else highest
+    zero = closed - sign * SPEC.actions[-1].low / STEP if name == JAW else (lowest + highest) / 2
+    return Joint(offset, lowest, highest, zero, sign)
+
+
+def centred(name: str, lowest: float, highest: float, sign: Literal[1, -1] = 1) -> Joint:
+    """From the ends of a sweep, in counts with no offset. They may lie beyond 0 and 4095."""
+    offset = (round((lowest + highest) / 2) - MIDDLE + TURN // 2) % TURN - TURN // 2
+    half = min(round((highest - lowest) / 2), MIDDLE)
+    ends = (0, TURN - 1) if name == ROLL else (MIDDLE - half, MIDDLE + half)
+    return joint(name, max(offset, -MIDDLE), *ends, sign)  # the register cannot hold -2048
+
+
+def stored_in(bus: Bus) -> Stored:
+    columns = [bus.get(SERVOS, register) for register in (sts.OFFSET, sts.LOWEST, sts.HIGHEST)]
+    return list(zip(*columns, strict=True))
+
+
+def store(bus: Bus, joints: Mapping[str, Joint]) -> None:
+    """In the servos' EEPROM, with position mode over one turn. Their torque must be off."""
+    bus.write(sts.LOCK, dict.fromkeys(SERVOS, 0))
+    phases = [phase & ~sts.MULTI_TURN for phase in bus.get(SERVOS, sts.PHASE)]
+    columns = [[0] * len(SERVOS), phases, *zip(*_stored(joints), strict=True)]
+    for register, column in zip((sts.MODE, sts.PHASE, sts.OFFSET, sts.LOWEST, sts.HIGHEST), columns, strict=True):
+        bus.write(register, dict(zip(SERVOS, column, strict=True)))
+    bus.write(sts.LOCK, dict.fromkeys(SERVOS, 1))
+
+
+def fits(rig: SavedRig, stored: Stored) -> bool:
+    return rig.joints.keys() == set(NAMES) and _stored(rig.joints) == stored
+
+
+def find_calibration(port: str, stored: Stored, leader: bool) -> tuple[Path, SavedRig] | None:
+    """The first that matches what the servos hold: our rigs, and then LeRobot's files."""
+    for path in (beside(port), *saved_rigs(), *_lerobot_files(leader)):
+        with suppress(CritterError):  # a damaged file of another arm is no concern of this one
+            rig = read_calibration(path, leader)
+            if rig.leader == leader and fits(rig, stored):
+                return path, rig
+    return None
+
+
+def read_calibration(name: str | Path, leader: bool) -> SavedRig:
+    """A rig, or one of LeRobot's JSON files. Those are only ever read."""
+    return _read_lerobot(Path(name), leader) if str(name).lower().endswith(".json") else read_rig(name)
+
+
+class _LeRobotJoint(msgspec.Struct):
+    id: int
+    homing_offset: int
+    range_min: int
+    range_max: int
+    drive_mode: int = 0
+
+
+def _read_lerobot(path: Path, leader: bool) -> SavedRig:
+    try:
+        if path.stat().st_size > limits.TOML_BYTES:
+            raise ValueError(f"it is over the limit of {limits.TOML_BYTES >> 20} MB")
+        entries = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=dict[str, _LeRobotJoint])
+        joints = {}
+        for servo, name in zip(SERVOS, NAMES, strict=True):
+            if (entry := entries.get(name)) is None or entry.id != servo or entry.range_min >= entry.range_max:
+                raise ValueError(f"it needs '{name}', with id {servo} and a range")
+            # LeRobot's degrees ignore the drive mode. Its scale for the gripper does not.
+            sign: Literal[1, -1] = -1 if name == JAW and entry.drive_mode else 1
+            joints[name] = joint(name, entry.homing_offset, entry.range_min, entry.range_max, sign)
+        return msgspec.convert(msgspec.to_builtins(SavedRig("so101", leader=leader, joints=joints)), SavedRig)
+    except (OSError, ValueError, OverflowError, RecursionError) as error:
+        raise CritterError(f"{path} is not a LeRobot calibration of an SO-101 or SO-100: {error}.") from None
+
+
+def _lerobot_files(leader: bool) -> Iterator[Path]:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    hub = Path(os.environ.get("HF_HOME") or cache / "huggingface")
+    home = Path(os.environ.get("HF_LEROBOT_HOME") or hub / "lerobot")
+    root = Path(os.environ.get("HF_LEROBOT_CALIBRATION") or home / "calibration").expanduser()
+    return root.glob("teleoperators/so*_leader/*.json" if leader else "robots/so*_follower/*.json")
+
+
+def _stored(joints: Mapping[str, Joint]) -> Stored:
+    return [(joints[name].homing_offset, joints[name].range_min, joints[name].range_max) for name in NAMES]

@@ -1,0 +1,62 @@
+"""The edge that reads a leader arm."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from critter.firmware_bridge.device import DeviceSettings
+from critter.firmware_bridge.so101.driver import Leader
+from critter.robot.errors import CritterError
+from critter.robot.messages import Command, Message, Observation, Status
+from critter.robot.node import NEWEST, Context, Inbox, Node
+from critter.robot.settings import Settings
+from critter.robot.spec import bounds
+
+_MEETING_SPEED = 0.5
+"""rad/s at which the follower makes up the difference that it started with."""
+
+
+class LeadSettings(Settings, frozen=True):
+    port: str = ""
+    rig: str | None = None
+
+
+class Lead(Node):
+    """Makes an arm copy an SO-101 leader arm, as teleop. It meets the leader's pose slowly after each stop."""
+
+    Settings = LeadSettings
+    inputs = {Observation: NEWEST}
+    outputs = (Command, Status)
+    period = 0.02
+
+    def __init__(self, settings: LeadSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        if not context.spec.arm or not settings.port:
+            raise CritterError(
+                f"'{context.name}' needs an arm to lead, and its own port: --set {context.name}.port=PATH"
+            )
+        self._limits = bounds(context.spec.actions)
+        self._arm = Leader(DeviceSettings(settings.port, settings.rig), context.seed)
+        self._arm.open()
+        self._apart = np.zeros(len(context.spec.actions))
+        self._trouble = ""
+
+    def step(self, now: float, inbox: Inbox) -> Iterator[Message]:
+        angles, trouble = self._arm.read()[: len(self._apart)], self._arm.trouble()
+        reason = trouble.reason if trouble else ""
+        if reason and not self._trouble:
+            yield Status(now, "holding", f"The leader: {reason}.")
+        self._trouble = reason
+        for observation in inbox[Observation] if np.isfinite(angles).all() else ():
+            angles, most = angles.clip(*self._limits), _MEETING_SPEED * self.context.period
+            if observation.source != "teleop":
+                self._apart = observation.action - angles
+            self._apart -= self._apart.clip(-most, most)
+            yield observation.command(angles + self._apart, "teleop")
+
+    def close(self, now: float) -> None:
+        self._arm.close()
+
+    def summary(self) -> dict[str, Any]:
+        return {"link": self._arm.link_counts()}

@@ -1,0 +1,18 @@
+"""What the subcommands of `critter` share."""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Can be repeated.")]
+Camera = Annotated[str | None, Option(metavar="SOURCE", help="An index, a device's path, a stream or a video file.")]
+
+
+def examples(*lines: str) -> str:
+    return "\b\nExamples:\n" + "\n".join(f"  critter {line}" for line in lines)
+
+
+def assignments(changes: list[str] | None) -> dict[str, Any]:
+    from critter.launch.schema import parse_assignment
+
+    return dict(map(parse_assignment, changes or ()))

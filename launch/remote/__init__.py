@@ -1,0 +1,1 @@
+"""A run on two machines: the robot's, and its operator's, which has the learners."""
