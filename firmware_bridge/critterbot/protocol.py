@@ -66,7 +66,7 @@ class Decoder:
     def __init__(self, counts: Counter[str]) -> None:
         self._counts = counts
         self._tail = b""
-        self._seq: int | None = None
+        self._last: Frame | None = None
 
     def feed(self, data: bytes) -> list[Frame]:
         *chunks, tail = (self._tail + data).split(b"\0")
@@ -74,18 +74,16 @@ class Decoder:
         for chunk in filter(None, chunks):
             if frame := _decode(chunk):
                 self._counts["frames"] += 1
-                self._counts["lost"] += 0 if self._seq is None else self._missed(frame, self._seq)
-                self._seq, self._boot = frame.seq, frame.boot
+                if self._last and self._last.boot == frame.boot:
+                    self._counts["lost"] += (frame.seq - self._last.seq - 1) % 2**16
+                self._last = frame
                 frames.append(frame)
-            elif self._seq is not None:
+            elif self._last:
                 self._counts.update(corrupt=1, skipped_bytes=len(chunk))
         self._tail = tail[: _LONGEST + 1]  # enough to stay too long
-        if len(tail) > len(self._tail) and self._seq is not None:
+        if len(tail) > len(self._tail) and self._last:
             self._counts["skipped_bytes"] += len(tail) - len(self._tail)
         return frames
-
-    def _missed(self, frame: Frame, seq: int) -> int:
-        return (frame.seq - seq - 1) % 2**16 if frame.boot == self._boot else 0
 
 
 def _decode(chunk: bytes) -> Frame | None:

@@ -26,7 +26,7 @@ class Readings:
         self._gain, self._zero = np.array([(row.gain, row.zero) for row in rows]).T
         self._switches = np.flatnonzero([row.form == "switch" for row in rows])
         self._wheels = np.flatnonzero([row.form == "wheel" for row in rows])
-        self._radians = np.array([math.tau / rows[i].counts for i in self._wheels])
+        self._radians = np.array([math.tau / row.counts for row in rows if row.form == "wheel"])
         self._speeds, self._owed = np.zeros((2, len(self._wheels)))
         self._last: tuple[int, np.ndarray] | None = None
 

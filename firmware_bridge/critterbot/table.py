@@ -61,7 +61,7 @@ class Row(Settings, frozen=True, omit_defaults=True):
 
     def channel(self) -> Channel:
         shared = {name: getattr(self, name) for name in Channel.__struct_fields__ if hasattr(self, name)}
-        return Channel(**shared | {"bearing": None if self.bearing is None else math.radians(self.bearing)})
+        return msgspec.structs.replace(Channel(**shared), bearing=self.bearing and math.radians(self.bearing))
 
 
 class TripRow(Settings, frozen=True, omit_defaults=True):

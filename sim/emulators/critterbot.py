@@ -70,6 +70,15 @@ class CritterbotEmulator(Emulator):
         self._boot = 0
         self._start(asleep=0)
 
+    def _start(self, asleep: int) -> None:
+        self._boot, self._asleep = (self._boot + 1) % 2**8, asleep
+        self._clock = self._seq = self._failed = self._driven = 0
+        self._counts: Counter[str] = Counter()
+        self._decoder = Decoder(self._counts)
+        self._echo: int | None = None
+        self._targets, self._turns = np.zeros((2, len(_WHEELS)))
+        self._changes = np.zeros(len(_BUMPS), int)
+
     def hear(self, data: bytes) -> bytes:
         return b"" if self._asleep else b"".join(map(self._answer, self._decoder.feed(data)))
 
@@ -113,15 +122,6 @@ class CritterbotEmulator(Emulator):
     def _block(self, wheel: float = 0) -> None:
         """Have the board find that a wheel does not turn."""
         self._failed, self._driven = 1 + _index(wheel, len(_WHEELS), "wheel"), self._clock
-
-    def _start(self, asleep: int) -> None:
-        self._boot, self._asleep = (self._boot + 1) % 2**8, asleep
-        self._clock = self._seq = self._failed = self._driven = 0
-        self._counts: Counter[str] = Counter()
-        self._decoder = Decoder(self._counts)
-        self._echo: int | None = None
-        self._targets, self._turns = np.zeros((2, len(_WHEELS)))
-        self._changes = np.zeros(len(_BUMPS), int)
 
     def _answer(self, frame: Frame) -> bytes:
         payload, text = frame.payload, self.description
