@@ -6,8 +6,9 @@ from critter.firmware_bridge.device import Device, Exam
 from critter.firmware_bridge.port import Port
 from critter.firmware_bridge.so101.driver import So101
 
-_IN_TURN: tuple[type[Device], ...] = (Create2, So101, Critterbot)
-"""A Create 2 has no checksum, and might take bytes at another baud rate for a command, so it is ruled out first."""
+_IN_TURN: tuple[type[Device], ...] = (Critterbot, Create2, So101)
+"""A Critterbot is found by listening, and any byte would hold a Mega in its bootloader, so it comes first. A Create 2
+has no checksum, and might take bytes at another baud rate for a command, so it is ruled out next."""
 
 
 def identify(port: Port, but: type[Device] | None = None) -> Exam | None:
