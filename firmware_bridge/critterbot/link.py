@@ -14,8 +14,10 @@ from critter.firmware_bridge.device import NotThereError
 from critter.firmware_bridge.port import Port
 from critter.robot.errors import CritterError
 
-_BOOT_SECONDS = 2.2
+_BOOT_SECONDS = 2.1
 """Opening the port resets an Arduino, and its bootloader then waits for up to 2 s."""
+_SETTLE_SECONDS = 0.1
+"""For which frames from before that reset may still come out of the USB adapter."""
 _FETCH_SECONDS = 15.0
 _ASK_SECONDS = 0.02
 _OTHER_BAUDS = (115_200, 1_000_000, 250_000, 230_400, 57_600)
@@ -57,6 +59,7 @@ class Link:
 
     def greet(self) -> Hello:
         """Nothing is sent until a sound frame has come, so neither another robot nor a bootloader hears a byte."""
+        time.sleep(_SETTLE_SECONDS)
         self._port.discard()
         if not any(self.listen(_BOOT_SECONDS)):
             if self._noisy and (baud := self._other_baud()):

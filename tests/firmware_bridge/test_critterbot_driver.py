@@ -184,12 +184,13 @@ def test_the_doctor_names_another_baud_rate_version_or_a_wrong_table(board, monk
         wait_for(lambda: (exam := examined(bench.path)) and "talks at 115200 baud" in exam.problems[0])
 
 
-def test_another_device_is_sent_nothing(monkeypatch):
+def test_another_device_or_a_bootloader_is_sent_nothing(monkeypatch):
     monkeypatch.setattr(link, "_BOOT_SECONDS", 0.2)
     master, slave = pty.openpty()
     os.set_blocking(master, False)
     with closing(Port(os.ttyname(slave), BAUD)) as port:
-        threading.Timer(0.05, os.write, (master, b"bl-start\r\n\0\xff\xff")).start()
+        os.write(master, encode(Frame(Kind.READING, 1, 1, 1)))  # from before the port was opened
+        threading.Timer(0.15, os.write, (master, b"bl-start\r\n\0\xff\xff")).start()
         assert Critterbot.examine(port) is None
         assert port.baud == BAUD
         with pytest.raises(BlockingIOError):

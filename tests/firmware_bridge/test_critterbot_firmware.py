@@ -22,7 +22,9 @@ from critter.firmware_bridge.critterbot.driver import Critterbot
 from critter.firmware_bridge.critterbot.protocol import BAUD, STATUS, Decoder, Frame, Kind, encode
 from critter.firmware_bridge.device import DeviceSettings, RestartedError
 from critter.firmware_bridge.port import Port
+from critter.launch import run
 from critter.robot.kinematics import odometry_matrix, wheel_matrix
+from critter.sim import critterbot as simulator
 from critter.sim.emulators.wire import Faults, spoil
 
 SKETCH = Path(firmware_bridge.__file__).parent / "firmware" / "critterbot"
@@ -161,6 +163,33 @@ def test_the_default_table_has_the_simulators_names_and_layout(mega):
             for reading, metres in real.curve:
                 assert np.interp(reading, *np.array(sorted(simulated.curve)).T) == pytest.approx(metres, rel=0.02)
     assert {trip.channel for trip in mega.spec.trips} >= {"motor_current_2", "cliff_0"}
+
+
+@pytest.mark.parametrize("chip", [MEGA, UNO], ids=["mega", "uno"])
+def test_each_table_has_enough_channels_to_follow_walls(powered, chip):
+    with powered(chip) as board, board.driven():
+        real = board.spec
+    names = [channel.name for channel in SPEC.channels]
+    shown = [names.index(c.name) if c.name in names else -1 for c in real.channels]
+    motions = [SPEC.action_index(action.name) for action in real.actions]
+    wheels = wheel_matrix(real) @ np.linalg.inv(wheel_matrix(SPEC))
+
+    class Built(simulator.Critterbot):
+        """The simulated body, with only the board's channels and actions."""
+
+        spec = real
+
+        def _drive(self, command):
+            return super()._drive(command @ np.eye(3)[motions])
+
+        def _sense(self):
+            every = super()._sense()
+            values = np.append(every, 0)[shown]  # no cliff
+            values[real.of_kind("wheel")] = wheels @ every[SPEC.of_kind("wheel")]
+            return values
+
+    summary = run("wall-follow-pd", robot=Built, nodes={"predictor": None}, seconds=30, seed=1).summary
+    assert summary["in_band"] > 0.9 and summary["wall_speed"] > 0.2 and summary["contacts"] == 0
 
 
 def test_each_input_reaches_its_own_channel(mega):
