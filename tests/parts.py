@@ -86,6 +86,16 @@ class Drive(Node):
             yield observation.command(self.context.spec.action(forward=speed))
 
 
+class Spin(Node):
+    """Turns on the spot, which a rover can do for ever."""
+
+    inputs = {Observation: NEWEST}
+    outputs = (Command,)
+
+    def step(self, now, inbox):
+        return [observation.command(self.context.spec.action(turn=1)) for observation in inbox[Observation]]
+
+
 class SlowThinker(Node):
     """Stands for a planner: its answers take a quarter of a second of robot time."""
 

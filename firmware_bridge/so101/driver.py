@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _STATE = struct.Struct("<B15xHxxHBB")
 """From the torque switch to the temperature."""
-_WAIT = 0.004
+_WAIT = 0.006
 _HELD_SECONDS = 0.08
 """For which a servo's last reply stands in for a lost one."""
 _JUMP = 400

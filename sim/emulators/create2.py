@@ -141,11 +141,15 @@ class Create2Emulator(Emulator):
             self._enter(Mode.PASSIVE) if self._cleaning else self._clean()
         self._awake = True
 
+    @property
+    def _hanging(self) -> bool:
+        return self._lifted or bool(self.body.dropped.any())
+
     def _unsafe(self) -> bool:
         right, left = self._wheels
         tight = abs(right + left) * TRACK / 2 < abs(right - left) * RADIUS
         at_cliff = self._channels("cliff").any() and (right + left > 0 or (right + left < 0 and tight))
-        return bool(at_cliff or self._lifted or self._docked)
+        return bool(at_cliff or self._hanging or self._docked)
 
     def _obey(self, op: int, arguments: bytes) -> bytes:
         match op:
@@ -218,7 +222,7 @@ class Create2Emulator(Emulator):
         return {
             **{first + i: value for first, row in rows.items() for i, value in enumerate(row.tolist())},
             **self._asked,
-            Packet.BUMPS: left * oi.BUMP_LEFT + right * oi.BUMP_RIGHT + self._lifted * oi.WHEEL_DROPS,
+            Packet.BUMPS: left * oi.BUMP_LEFT + right * oi.BUMP_RIGHT + self._hanging * oi.WHEEL_DROPS,
             Packet.OVERCURRENT: (currents > 1000) @ (16, 8),
             Packet.BUTTONS: bool(self._pressed) * oi.CLEAN_BUTTON,
             Packet.CHARGING: 2 * self._docked,

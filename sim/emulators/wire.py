@@ -1,8 +1,11 @@
 """The cable to an emulated device: a pty, and all that can go wrong on it."""
 
+import array
+import fcntl
 import math
 import os
 import pty
+import sys
 import termios
 import tty
 from collections import deque
@@ -10,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+from serial import serialposix
 
 from critter.robot.settings import Fraction, Settings
 from critter.sim.emulators.emulator import Seconds
@@ -90,8 +94,12 @@ class Wire:
                 os.write(self.master, data)
 
     def _in_tune(self) -> bool:
-        speed = termios.tcgetattr(self._slave)[5]
-        return getattr(termios, f"B{self.baud}", speed) == speed
+        """Only Linux tells the rate as a number, however the client set it."""
+        if sys.platform != "linux":
+            return True
+        settings = array.array("I", [0] * 11)
+        fcntl.ioctl(self._slave, serialposix.TCGETS2, settings)
+        return settings[-1] == self.baud
 
     def _spoil(self, data: bytes) -> bytes:
         return spoil(data, self.faults, self._rng)
