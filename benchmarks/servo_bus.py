@@ -20,14 +20,9 @@ ROUNDS, CYCLES = 5, 150
 Cycle = Callable[[], None]
 
 
-class Blind(So101):
-    def camera_source(self) -> None:
-        return None
-
-
 @contextmanager
 def ours(port: str) -> Iterator[Cycle]:
-    with driven(Blind, port) as arm:
+    with driven(So101, port) as arm:
         robot, goal = arm.robot, arm.robot.read()[:6]
 
         def cycle() -> None:

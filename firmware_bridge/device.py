@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from critter.firmware_bridge.port import Port
+from critter.firmware_bridge.rigs import SavedRig, read_rig
 from critter.robot.errors import CritterError
 from critter.robot.messages import COMMAND_TIMEOUT
 from critter.robot.settings import Count, Positive, Settings
@@ -30,7 +31,7 @@ class DeviceSettings(Settings, frozen=True):
     rig: str | None = None
     """A name that `critter calibrate` saved, or the path of its file."""
     camera: str | Count | None = None
-    """An index, a device's path, a stream's address or a video file."""
+    """An index, a device's path, a stream's address, a video file, or "none". By default, the rig's."""
     camera_size: tuple[_Side, _Side] = (640, 480)
     camera_latency: Annotated[float, msgspec.Meta(ge=0, le=2)] = 0.15
     """The most seconds from an exposure to its frame's arrival."""
@@ -123,8 +124,9 @@ class Device(Robot):
         """Why there are no readings."""
         return f"{self.spec.name} is not answering on {self.settings.port}"
 
-    def camera_source(self) -> str | int | None:
-        return self.settings.camera
+    def rig(self) -> SavedRig | None:
+        """Once it has been greeted."""
+        return read_rig(self.settings.rig) if self.settings.rig else None
 
     def open(self) -> None:
         with ExitStack() as held:
@@ -132,7 +134,8 @@ class Device(Robot):
             held.callback(self.port.close)
             self._greet_first()
             held.callback(self._part)
-            if (source := self.camera_source()) is not None:
+            rig, source = self.rig(), self.settings.camera
+            if (source := rig.camera if rig and source is None else source) is not None and source != "none":
                 from critter.firmware_bridge.camera import Webcam  # a robot with no camera need not load OpenCV
 
                 self._camera = Webcam(source, self.settings.camera_size, self.settings.camera_latency)

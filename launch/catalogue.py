@@ -17,6 +17,7 @@ T = TypeVar("T", Node, Robot)
 ROBOTS = {
     "create2": "critter.sim.create2:Create2",
     "critterbot": "critter.sim.critterbot:Critterbot",
+    "so100": "critter.sim.table.so101:So101",
     "so101": "critter.sim.table.so101:So101",
 }
 DRIVERS = {

@@ -86,6 +86,8 @@ def run(
     if unattended and not listen:
         raise typer.BadParameter("it goes with --listen, on the robot's side", param_hint="--unattended")
     table, name = read_launch(launch), Path(launch).stem
+    if camera and not (port or rig or connect or "port" in table):
+        raise typer.BadParameter("it goes with --port or --rig", param_hint="--camera")
     options = {"seconds": seconds, "seed": seed, "load": load, "frozen": frozen or None}
     options |= {} if connect else for_robot(robot, port, rig, camera)
     options |= for_nodes(table, model=model, episodes=episodes, goal=_goal(goal)) | assignments(changes)

@@ -15,11 +15,10 @@ from critter.robot.node import Node
 
 def for_robot(robot: str | None, port: str | None, rig: str | None, camera: str | None = None) -> dict[str, Any]:
     """Changes that choose the robot. What is given beside a rig overrides it."""
-    if rig is None:
-        return {"robot": robot, "port": port, "device.camera": camera}
-    saved = read_rig(rig)
-    seen_by = saved.camera if camera is None else camera
-    return {"robot": robot or saved.robot, "port": port or saved.port, "device.rig": rig, "device.camera": seen_by}
+    if rig is not None:
+        saved = read_rig(rig)
+        robot, port = robot or saved.robot, port or saved.port
+    return {"robot": robot, "port": port, "device.rig": rig, "device.camera": camera}
 
 
 def for_nodes(

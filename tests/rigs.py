@@ -116,7 +116,7 @@ class Driven:
 
 @contextmanager
 def driven(kind, port, **settings):
-    with opened(kind(DeviceSettings(port, **settings), 0)) as robot:
+    with opened(kind(DeviceSettings(port, camera="none", **settings), 0)) as robot:
         device = Driven(robot)
         device.until(device.readable)
         yield device

@@ -6,7 +6,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from critter.robot.arm.calibration import Calibration
+from critter.robot.arm.detour import find_way
+from critter.robot.arm.guard import Guard
 from critter.robot.arm.inverse import Inverse
+from critter.robot.errors import CritterError
 from critter.robot.messages import Look, Message, Move, Moved, Observation, Picture, Rig
 from critter.robot.node import EVERY, NEWEST, Context, Inbox, Node
 from critter.robot.spec import bounds
@@ -102,9 +105,24 @@ class Routine(Node):
             if z < self.calibration.table_z(np.array([x, y])) + HOVER - 0.005:
                 above = self.joints(np.array([complex(x, y)]), HOVER + 0.01, self.inverse.heading(joints))
                 knots = [*above[np.isfinite(above[:, 0])], *knots]
-            if (yield from self.move([(np.array(knots), FAST)])) == "done":
+            if (outcome := (yield from self.move([(np.array(knots), FAST)]))) == "blocked":
+                outcome = yield from self._unfold()
+            if outcome == "done":
                 return
             yield from self.wait(0.5)
+
+    def _unfold(self) -> Script[str]:
+        """To rest, by a way that a guard like the gate's allows."""
+        guard, outcome = Guard(self.context.spec), "blocked"
+        if self.calibration.rig.error:
+            guard.calibrate(self.calibration.rig)
+        guard.observe(self.observation.action)
+        if not (way := find_way(guard, self.calibration.goal_for(np.array(self.arm.rest)))):
+            raise CritterError("The arm finds no safe way to its rest. Switch it off, and fold it by hand.")
+        for goal in way:
+            if (outcome := (yield from self.move([(self.calibration.settled(goal)[None], FAST)]))) != "done":
+                break
+        return outcome
 
     def _timed(self, knots: np.ndarray, speed: float) -> np.ndarray:
         """A row for each period, within the gate's speeds, with a ramp at each end."""

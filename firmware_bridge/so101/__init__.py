@@ -5,8 +5,7 @@ that model's meshes, but for the two that join each fingertip to its link.
 """
 
 import math
-
-import numpy as np
+from collections.abc import Sequence
 
 from critter.robot.arm.body import Arm, Box, Link
 from critter.robot.spec import Channel, Spec, Trip
@@ -73,6 +72,6 @@ SPEC = Spec(
 )
 
 
-def looks_folded(angles: np.ndarray) -> bool:
+def looks_folded(angles: Sequence[float]) -> bool:
     """The upper arm leans right back, and the forearm lies on it."""
-    return bool(angles[1] < -1.2 and angles[2] > 1.0)
+    return angles[1] < -1.2 and angles[2] > 1.0

@@ -1,9 +1,9 @@
 """The host's end of a bus of servos. One lost reply is routine, so it retries, counts, and names the servo."""
 
-import struct
 import time
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 
 from critter.firmware_bridge.port import Port
 from critter.firmware_bridge.so101 import NAMES
@@ -26,6 +26,8 @@ class Bus:
         self.port, self._counts = port, counts
         self._packets = Packets(counts)
         self._last: tuple[int, int] | None = None
+        self._owed = False
+        """Replies may still be on their way."""
 
     def present(self, servos: Collection[int], tries: int = _TRIES) -> set[int]:
         """Those that answer a ping. A ping holds no byte that another kind of robot would act on."""
@@ -57,13 +59,17 @@ class Bus:
             self._forget()
             self._last = address, size
         replies: dict[int, tuple[int, bytes]] = {}
-        late = {servo: (status, data) for servo, status, data in self._packets.feed(self.port.read(), (size,))}
+        late = {}
+        if self._owed:
+            late = {servo: (status, data) for servo, status, data in self._packets.feed(self.port.read(), (size,))}
+        self._owed = bool(late)
         for attempt in range(_TRIES):
-            self.port.write(packet(BROADCAST, Instruction.SYNC_READ, bytes((address, size, *servos))))
-            self._collect(replies, servos, size, wait)
-            # Each servo waits for the one before it, so a dead one must not always come first.
-            if not (servos := [servo for servo in reversed(servos) if servo not in replies]):
+            self.port.write(_sync_read(address, size, *servos))
+            if self._collect(replies, servos, size, wait):
                 break
+            self._owed = True
+            # Each servo waits for the one before it, so a dead one must not always come first.
+            servos = [servo for servo in reversed(servos) if servo not in replies]
             self._counts["retries"] += attempt < _TRIES - 1
             for servo in servos:
                 self._counts[f"lost by {name_of(servo)}"] += 1
@@ -89,8 +95,11 @@ class Bus:
 
     def send(self, register: Register, values: Mapping[int, int]) -> None:
         """One packet to them all. Nothing answers it."""
-        entries = b"".join([bytes((servo,)) + register.pack(value) for servo, value in values.items()])
-        self.port.write(packet(BROADCAST, Instruction.SYNC_WRITE, struct.pack("BB", *register[:2]) + entries))
+        data = bytearray((register.address, register.size))
+        for servo, value in values.items():
+            data.append(servo)
+            data += register.pack(value)
+        self.port.write(packet(BROADCAST, Instruction.SYNC_WRITE, data))
 
     def write(self, register: Register, values: Mapping[int, int]) -> None:
         """Send, and read back."""
@@ -108,9 +117,16 @@ class Bus:
         self._packets.forget()
         self._last = None
 
-    def _collect(self, replies: dict[int, tuple[int, bytes]], servos: Collection[int], size: int, wait: float) -> None:
+    def _collect(self, replies: dict[int, tuple[int, bytes]], servos: Collection[int], size: int, wait: float) -> bool:
+        """Whether they have all answered."""
         deadline = time.monotonic() + wait
-        while wait > 0 and not all(map(replies.__contains__, servos)):
+        while not (complete := all(map(replies.__contains__, servos))) and wait > 0:
             for servo, status, data in self._packets.feed(self.port.read(wait), (size,)):
                 replies[servo] = status, data
             wait = deadline - time.monotonic()
+        return complete
+
+
+@lru_cache(256)
+def _sync_read(*parameters: int) -> bytes:
+    return packet(BROADCAST, Instruction.SYNC_READ, bytes(parameters))

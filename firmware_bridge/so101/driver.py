@@ -32,6 +32,7 @@ _HELD_SECONDS = 0.08
 """For which a servo's last reply stands in for a lost one."""
 _JUMP = 400
 """Counts. No joint moves so far between two replies, so such a one is false unless the next bears it out."""
+_NEVER = 10**6
 _RAMP = 0.3
 """rad/s at which the goal leaves the pose in which torque came on."""
 _JAW_TORQUE = 500
@@ -57,7 +58,7 @@ class So101(Device):
         self._rig: SavedRig | None = None
         self._health = Health(self.counts)
         self._park: np.ndarray | None = None
-        self._angles = np.full(len(SERVOS), np.nan)
+        self._angles = [math.nan] * len(SERVOS)
         self._absent: list[int] = []
 
     @classmethod
@@ -93,8 +94,8 @@ class So101(Device):
             camera = msgspec.structs.replace(camera, saved=msgspec.to_builtins(view))
             self.spec = msgspec.structs.replace(self.spec, camera=camera)
 
-    def camera_source(self) -> str | int | None:
-        return self._rig.camera if self._rig and self.settings.camera is None else self.settings.camera
+    def rig(self) -> SavedRig | None:
+        return self._rig
 
     def greet(self) -> None:
         self._bus = bus = Bus(self.port, self.counts)
@@ -109,24 +110,24 @@ class So101(Device):
             raise CritterError("It is not the same arm.")
         if any(bus.get(SERVOS, sts.MODE)):
             raise CritterError("A servo is not in position mode, so it could spin on. Run `critter calibrate --again`.")
-        self._states: dict[int, tuple[float, State]] = {}
+        self._positions, self._loads = [-_NEVER] * len(SERVOS), [0.0] * len(SERVOS)
+        self._replied = [-math.inf] * len(SERVOS)
         self._doubted: dict[int, int] = {}
-        self._slack: np.ndarray | None = None
+        self._slack: list[float] | None = None
         """What is still added to each goal, to ramp in. None until torque is asked for."""
-        self._goal = np.full(len(SERVOS), np.nan)
-        self._powered: Counter[int] = Counter()
+        self._goal = [math.nan] * len(SERVOS)
+        self._powered: dict[int, int] = {}
         """For each servo that has shown torque, how many replies since have not."""
 
     def sense(self) -> np.ndarray | None:
         now = time.monotonic()
         for servo, state in _states(self._bus, SERVOS, _WAIT).items():
-            last = self._states.get(servo)
-            believed = last[1].position if last else math.inf
-            if min(abs(state.position - believed), abs(state.position - self._doubted.pop(servo, math.inf))) > _JUMP:
-                self._doubted[servo] = state.position
-                self.counts["implausible"] += bool(last)
+            i, position = servo - 1, state.position
+            if abs(position - self._positions[i]) > _JUMP and abs(position - self._doubted.pop(servo, _NEVER)) > _JUMP:
+                self._doubted[servo] = position
+                self.counts["implausible"] += self._replied[i] > 0
                 continue
-            self._states[servo] = now, state
+            self._positions[i], self._loads[i], self._replied[i] = position, state.load, now
             self._health.hear(servo, state)
             if state.torque:
                 self._powered[servo] = 0
@@ -134,26 +135,23 @@ class So101(Device):
                 self._powered[servo] += 1
                 if self._powered[servo] > 2:
                     raise RestartedError(f"{name_of(servo)} lost power")
-        self._absent = [s for s in SERVOS if s not in self._states or now - self._states[s][0] > _HELD_SECONDS]
+        self._absent = [servo for servo in SERVOS if now - self._replied[servo - 1] > _HELD_SECONDS]
         if self._absent:
             return None
         self.counts["frames"] += 1
-        states = [self._states[servo][1] for servo in SERVOS]
-        self._angles = self._joints.angles([state.position for state in states])
-        loads = [state.load for state in states]
-        self._health.watch(now, self._angles.tolist(), self._goal.tolist(), loads)
+        self._angles = self._joints.angles(self._positions)
+        self._health.watch(now, self._angles, self._goal, self._loads)
         if self._park is None and self._slack is None and not self._powered and looks_folded(self._angles):
-            self._park = self._angles
-        return np.concatenate([self._angles, loads])
+            self._park = np.array(self._angles)
+        return np.array(self._angles + self._loads)
 
     def drive(self, action: np.ndarray) -> None:
         """Each goal is sent every period, which mends a lost one. A goal comes before torque, or the arm would leap."""
         if self._slack is None:
-            self._slack = self._angles - action
-            self._slack[np.abs(self._slack) < 1e-6] = 0
-        elif self._slack.any():
-            self._slack -= self._slack.clip(-_RAMP * SPEC.period, _RAMP * SPEC.period)
-        self._goal = action + self._slack
+            self._slack = (self._angles - action).tolist()
+        elif any(self._slack):
+            self._slack = (self._slack - np.clip(self._slack, -_RAMP * SPEC.period, _RAMP * SPEC.period)).tolist()
+        self._goal = (action + self._slack if any(self._slack) else action).tolist()
         goals = self._joints.goals(self._goal)
         if len(self._powered) < len(SERVOS):
             self._bus.send(sts.TORQUE_LIMIT, {SERVOS[-1]: _JAW_TORQUE})

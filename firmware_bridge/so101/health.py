@@ -1,7 +1,8 @@
 """Telling when a servo is in trouble: by its status bits, its temperature, or by straining without moving."""
 
 from collections import Counter
-from typing import NamedTuple
+
+import msgspec
 
 from critter.firmware_bridge.so101 import SERVOS
 from critter.firmware_bridge.so101.bus import name_of
@@ -16,7 +17,7 @@ _REPLIES = 5
 _STALL_ERROR, _STALL_LOAD, _STALL_CREEP, _STALL_SECONDS = 0.12, 0.3, 0.02, 0.5
 
 
-class State(NamedTuple):
+class State(msgspec.Struct, gc=False):
     status: int
     torque: int
     position: int
@@ -39,7 +40,8 @@ class Health:
         return Trouble("stop", reason) if reason else None
 
     def hear(self, servo: int, state: State) -> None:
-        if fault := _fault(servo, state):
+        if state.status or state.celsius >= _HOT:
+            fault = _fault(servo, state)
             self._faults[servo] = self._faults.get(servo, (0, ""))[0] + 1, fault
             if state.status:
                 self._counts[fault] += 1

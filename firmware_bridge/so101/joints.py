@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Literal
 
 import msgspec
-import numpy as np
 
 from critter.firmware_bridge.rigs import Joint, SavedRig, beside, read_rig, saved_rigs
 from critter.firmware_bridge.so101 import NAMES, SERVOS, SPEC, STEP
@@ -23,18 +22,23 @@ Stored = list[tuple[int, int, int]]
 
 
 class Joints:
-    """Counts and angles of the six. The servo has already applied its offset."""
+    """Counts and angles of the six. The servo has already applied its offset. At this size lists beat arrays."""
 
     def __init__(self, joints: Mapping[str, Joint]) -> None:
-        rows = [(joints[n].zero, joints[n].sign * STEP, joints[n].range_min, joints[n].range_max) for n in NAMES]
-        self._zeros, self._steps, self._lowest, self._highest = np.array(rows, float).T.copy()
+        self._rows = [
+            (i, servo, joints[name].zero, joints[name].sign * STEP, joints[name].range_min, joints[name].range_max)
+            for i, (servo, name) in enumerate(zip(SERVOS, NAMES, strict=True))
+        ]
 
-    def angles(self, counts: Sequence[int] | np.ndarray) -> np.ndarray:
-        return (counts - self._zeros) * self._steps
+    def angles(self, counts: Sequence[int]) -> list[float]:
+        return [(counts[i] - zero) * step for i, _, zero, step, _, _ in self._rows]
 
-    def goals(self, angles: np.ndarray) -> dict[int, int]:
-        counts = np.minimum(np.maximum(angles / self._steps + self._zeros, self._lowest), self._highest)
-        return dict(zip(SERVOS, map(round, counts.tolist()), strict=True))
+    def goals(self, angles: Sequence[float]) -> dict[int, int]:
+        goals = {}
+        for i, servo, zero, step, lowest, highest in self._rows:
+            count = int(angles[i] / step + zero + 0.5)
+            goals[servo] = lowest if count < lowest else highest if count > highest else count
+        return goals
 
 
 def joint(name: str, offset: int, lowest: int, highest: int, sign: Literal[1, -1] = 1) -> Joint:

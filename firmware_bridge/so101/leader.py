@@ -37,7 +37,7 @@ class Lead(Node):
                 f"'{context.name}' needs an arm to lead, and its own port: --set {context.name}.port=PATH"
             )
         self._limits = bounds(context.spec.actions)
-        self._arm = Leader(DeviceSettings(settings.port, settings.rig), context.seed)
+        self._arm = Leader(DeviceSettings(settings.port, settings.rig, "none"), context.seed)
         self._arm.open()
         self._apart = np.zeros(len(context.spec.actions))
         self._trouble = ""

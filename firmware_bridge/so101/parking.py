@@ -1,18 +1,19 @@
 """Folding the arm to where it can rest without torque."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from critter.robot.arm.chain import FLEX, LIFT
+from critter.robot.arm.detour import find_way
 from critter.robot.arm.guard import Guard
 from critter.robot.spec import Robot
 
 _PACE = 0.3
 _SPEED = 0.5
 """rad/s, on the last stretch."""
-_STUCK_PERIODS = 50
+_STUCK_PERIODS = 10
 _RESISTED = 0.15
 """Radians by which a joint may trail its goal there."""
 
@@ -40,7 +41,12 @@ def fold(arm: Robot, guard: Guard, park: np.ndarray, objection: Callable[[], str
         return why or "its joints cannot be read"
     raised = goal.copy()
     raised[LIFT] = min(goal[LIFT], max(rest[LIFT], goal[LIFT] - 0.6))
-    for target in (raised, rest):
+
+    def way() -> Iterator[np.ndarray]:
+        yield raised  # as far as it may, so as not to sweep the table
+        yield from find_way(guard, rest) or ()
+
+    for target in way():
         stuck = 0
         while stuck < _STUCK_PERIODS and np.abs(target - goal).max() > 1e-3:
             before, goal = goal, guard.towards(target, _PACE)

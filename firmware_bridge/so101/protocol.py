@@ -50,7 +50,7 @@ LOCK, POSITION, SPEED, LOAD = Register(55), Register(56, 2, 1 << 15), Register(5
 VOLTAGE, TEMPERATURE, STATUS, MOVING, CURRENT = Register(62), Register(63), Register(65), Register(66), Register(69, 2)
 
 
-def packet(servo: int, code: int, data: bytes = b"") -> bytes:
+def packet(servo: int, code: int, data: bytes | bytearray = b"") -> bytes:
     """`code` is a request's instruction, or a reply's status."""
     body = bytes((servo, len(data) + 2, code)) + data
     return _START + body + bytes((~sum(body) & 255,))
@@ -70,19 +70,20 @@ class Packets:
     def feed(self, data: bytes, sizes: Container[int] = range(245)) -> list[tuple[int, int, bytes]]:
         """The servo, code and data of each that this completes. One whose data has another size is not waited for."""
         data, found, search = self._pending + data, [], 0
-        while 0 <= (start := data.find(_START, search)) < len(data) - 3:
+        length = len(data)
+        while 0 <= (start := data.find(_START, search)) < length - 3:
             end = start + 4 + data[start + 3]
             search = start + 1
             if data[start + 2] > BROADCAST or end - start - 6 not in sizes:
                 continue
-            if end > len(data):
+            if end > length:
                 break
             if sum(data[start + 2 : end]) & 255 == 255:
                 found.append((data[start + 2], data[start + 4], data[start + 5 : end - 1]))
                 search = end
             else:
                 self._counts["corrupt"] += 1
-        self._pending = data[max(search, len(data) - 1) if start < 0 else start :]
+        self._pending = data[max(search, length - 1) if start < 0 else start :]
         return found
 
     def forget(self) -> None:

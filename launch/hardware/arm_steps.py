@@ -93,7 +93,7 @@ class ArmSteps:
                 "By those directions the arm was not folded with its jaw closed, so an answer or the pose was wrong. "
                 "Nothing is saved, and a follower is still holding. Run this again."
             )
-        return msgspec.structs.replace(self._rig, confirmed=True, park=tuple(park.tolist()), joints=joints)
+        return msgspec.structs.replace(self._rig, confirmed=True, park=tuple(park), joints=joints)
 
     def _sweep(self) -> dict[str, Joint]:
         sweep = Sweep(self._bus)

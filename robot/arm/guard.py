@@ -44,7 +44,7 @@ class Guard:
         """Periods in which each rule changed a command."""
         self._arm, self._period = spec.arm, spec.period
         self._chain = Chain(spec.arm)
-        self._limits = bounds(spec.actions)
+        self.limits = bounds(spec.actions)
         self._calibration: Calibration | None = None
         self._readings = np.zeros(len(spec.actions))
         self._now: _Pose | None = None
@@ -54,13 +54,18 @@ class Guard:
         self._unread = 0.0
         self._pose(self._readings)  # compiles the kernels before any motor is armed
 
+    @property
+    def trespass(self) -> float:
+        """Metres by which its goal breaks the rules, as a starting pose may."""
+        return sum(self._now.faults) if self._now else 0.0
+
     def observe(self, values: np.ndarray) -> None:
         readings = values[: len(self._readings)].astype(float)
         if not np.isfinite(readings).all():
             self._unread += self._period
             return
         if not self._now or self._unread > _UNREAD_SECONDS:
-            self._now = self._pose(np.clip(readings, *self._limits))
+            self._now = self._pose(np.clip(readings, *self.limits))
         self._readings, self._unread = readings, 0.0
 
     def calibrate(self, rig: Rig) -> None:
@@ -79,7 +84,7 @@ class Guard:
         if self._now and not self._holding:
             self._holding = True
             eased = np.clip(self._now.goal, self._readings - _LEAD, self._readings + _LEAD)
-            self._now = self._pose(np.clip(eased, *self._limits))
+            self._now = self._pose(np.clip(eased, *self.limits))
         return self._now and self._now.goal
 
     def towards(self, command: np.ndarray, pace: float = 1.0) -> np.ndarray | None:

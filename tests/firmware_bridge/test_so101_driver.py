@@ -14,11 +14,6 @@ from critter.sim.emulators.so101 import FOLDED
 REST = np.array(SPEC.arm.rest)
 
 
-@pytest.fixture(autouse=True)
-def no_camera(monkeypatch):
-    monkeypatch.setattr(So101, "camera_source", lambda _: None)
-
-
 def joints(arm):
     return np.array([*arm.values.values()][:6])
 

@@ -115,10 +115,11 @@ def test_weights_from_simulation_start_at_half_speed_and_keep_their_origin_for_a
     assert origins_of(Path("fresh/checkpoint/actor.safetensors")) == ["emulator: create2"]
 
 
-def test_an_arm_waits_for_its_camera_holds_when_a_process_dies_and_parks_when_asked():
+def test_a_folded_arm_gets_up_waits_for_its_camera_holds_when_a_process_dies_and_parks_when_asked():
     with emulated("so101") as robot:
+        robot.order("pose 0.26 -1.61 1.45 1.08 2.6 0.47")  # the straight way up would take its jaw through its base
         with started("play", "--port", robot.port) as launcher:
-            wait_for(lambda: robot.now()["joints"][1] > -1.4)
+            wait_for(lambda: robot.now()["joints"][0] > 0.5)
             robot.order("camera 0")
             wait_for(lambda: "gives no fresh picture" in output())
             still(robot)

@@ -101,3 +101,27 @@ def test_a_trip_needs_a_sustained_reading_and_outlasts_it(gate):
     for tick, values in enumerate([np.array([0, np.nan]), HOT, COOL], 9):
         gate.observe(values, tick / 100)
     assert gate.latched == "overheated (heat)"
+
+
+def test_a_pause_drops_every_command_and_only_a_later_observation_can_be_answered():
+    gate = Gate(SPEC)
+    gate.observe(np.zeros(2), 0)
+    old = Command(np.array([0.5], np.float32), 0, gate.session)
+    gate.offer(old, 0)
+    gate.pause("the cable is out")
+    assert gate.decide(0.01) == (None, "paused: the cable is out", -1, 1)
+    gate.pause("")
+    gate.offer(old, 0.02)
+    assert gate.decide(0.02).action is None
+    gate.offer(Command(old.action, gate.observe(np.zeros(2), 0.03), gate.session), 0.03)
+    assert gate.decide(0.04).action == 0.5
+
+
+@pytest.mark.parametrize(("priority", "speeds"), [("policy", [0.5, 0.5, 0.75, 1]), ("teleop", [1] * 4)])
+def test_unproven_weights_get_half_the_speed_at_first_and_a_person_all_of_it(priority, speeds):
+    gate, applied = Gate(SPEC), []
+    gate.distrust()
+    for now in np.arange(6100) / 100:
+        gate.offer(Command(np.ones(1, np.float32), gate.observe(np.zeros(2), now), gate.session, priority), now)
+        applied.append(gate.decide(now).action[0])
+    assert np.array(applied)[[0, 2990, 4500, 6050]] == pytest.approx(speeds, abs=0.01)
