@@ -19,7 +19,7 @@ from critter.robot.messages import (
 )
 from critter.robot.node import EVERY, NEWEST, Context, Inbox, Node, Observer
 from critter.robot.settings import Settings
-from critter.robot.spec import Camera, Channel, Robot, Spec, Trip
+from critter.robot.spec import Camera, Channel, Robot, Spec, Trip, Trouble
 
 __all__ = [
     "EVERY",
@@ -47,6 +47,7 @@ __all__ = [
     "Status",
     "Stop",
     "Trip",
+    "Trouble",
     "Truth",
     "Weights",
 ]
