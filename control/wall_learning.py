@@ -16,8 +16,9 @@ from critter.robot.settings import Fraction, Positive, Settings, WallTask
 
 _WEIGHTS = "wall"
 _PUBLISH_SECONDS = 1.0
-_LONGEST_LEG = 2.5
-"""Seconds, of an excursion's turn and of its straight."""
+_LONGEST_LEGS = (2.5, 2.5), (0.8, 2.5)
+"""Seconds of an excursion's straight and turn. The second pair keeps a short-sighted rover in sight of the wall."""
+_EXPLORATION_STEPS = 3500.0, 800.0
 _SETTLING_STEPS = 1500
 """The step size is halved after this many steps, and goes on falling to a tenth."""
 _REMEMBERED_STEPS = 6000
@@ -51,8 +52,8 @@ class WallActorSettings(Settings, frozen=True):
     """The share of random moves at the start."""
     excursions: Fraction = 0.012
     """The chance, on each step at the start, of leaving the wall on purpose, to practise finding it again."""
-    exploration_steps: Positive = 3500.0
-    """Steps of learning over which both fall by a factor of e."""
+    exploration_steps: Positive | None = None
+    """Steps of learning over which both fall by a factor of e: by default 3500, or 800 with no range sensors."""
 
 
 class WallActor(_WallNode):
@@ -66,6 +67,8 @@ class WallActor(_WallNode):
         super().__init__(settings, context)
         self._rng = context.rng()
         self._excursion: list[int] = []
+        self._legs = [math.ceil(seconds / context.period) for seconds in _LONGEST_LEGS[self._problem.short_sighted]]
+        self._fading = settings.exploration_steps or _EXPLORATION_STEPS[self._problem.short_sighted]
 
     def step(self, now: float, inbox: Inbox) -> Iterator[Command]:
         for weights in inbox[Weights]:
@@ -83,7 +86,7 @@ class WallActor(_WallNode):
             return int(values.argmax()), 1.0
         if self._excursion:
             return self._excursion.pop(), 1.0
-        curiosity = math.exp(-self._steps / self.settings.exploration_steps)
+        curiosity = math.exp(-self._steps / self._fading)
         leaving = self.settings.excursions * curiosity
         ranked = values - 1e-9 * np.arange(len(values))  # so that ties go to the first, as they do when frozen
         policy = (1 - leaving) * epsilon_greedy(ranked, self.settings.epsilon * curiosity)
@@ -91,7 +94,7 @@ class WallActor(_WallNode):
         departures[list(SHARP_TURNS)] = leaving / len(SHARP_TURNS)
         leaves, move = divmod(int(self._rng.choice(2 * len(MOVES), p=np.append(policy, departures))), len(MOVES))
         if leaves:
-            straight, turning = self._rng.integers(math.ceil(_LONGEST_LEG / self.context.period), size=2)
+            straight, turning = self._rng.integers(self._legs)
             self._excursion = [STRAIGHT] * straight + [move] * turning
         return move, float(policy[move] + departures[move])
 

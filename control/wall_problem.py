@@ -38,6 +38,7 @@ class WallProblem:
     def __init__(self, spec: Spec, wall: WallTask) -> None:
         self._wall = wall
         self._surroundings = surroundings_for(spec, wall)
+        self.short_sighted = self._surroundings.short_sighted
         self._columns = [spec.action_index("forward"), spec.action_index("turn")]
         self.actions = np.array([spec.action(forward=f * wall.speed, turn=turn * wall.sign) for f, turn in MOVES])
         self._poses = self._imagine(self.actions)

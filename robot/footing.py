@@ -24,6 +24,7 @@ class Footing:
         """Periods in which each rule changed a command."""
         self._spec = spec
         self._forward = spec.action_index("forward")
+        self._straight = [i for i, action in enumerate(spec.actions) if action.name != "turn"]
         self._cliffs = spec.of_kind("cliff")
         self._odometry = odometry_matrix(spec)[0]
         self._allowed = math.inf if spec.reverse is None else spec.reverse
@@ -46,7 +47,10 @@ class Footing:
         spent = self._reversed >= self._allowed
         if retreating := self._retreat > 0:
             self.held["cliff"] += 1
-            action = self._spec.action(forward=-_RETREAT_SPEED)
+            # With no reverse left, turning on the spot is the only way to take a sensor off the edge.
+            action = action.copy() if spent else self._spec.action()
+            action[self._straight] = 0
+            action[self._forward] = -_RETREAT_SPEED
         if spent and action[self._forward] < 0:
             self.held["reverse"] += 1
             action = action.copy()

@@ -18,7 +18,7 @@ _LIGHTS, _BUMPS, _CLIFFS, _FLOORS, _WHEELS, _CURRENTS, _BATTERY = (
 )
 _SIDES = np.array([-1.0, 1.0])
 """How a turn to the left moves the left wheel and the right."""
-_HEAD_ON, _BUMPER_END = math.radians(20), math.radians(88)
+_HEAD_ON, _BUMPER_END = math.radians(20), math.radians(90)
 """A touch within the first of straight ahead closes both switches, and one beyond the second closes neither."""
 _CAPACITY, _IDLE_AMPS = 2.7 * 3600, 0.18  # ampere-seconds; A
 

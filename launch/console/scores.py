@@ -6,7 +6,9 @@ from typing import Any
 _FORMATS = {
     "in_band": ("time within 5 cm of the gap", "{:.0%}"),
     "wall_speed": ("along the wall", "{:.2f} m/s"),
+    "laps": ("laps of the room", "{:.1f}"),
     "contacts": ("contacts", "{:.0f}"),
+    "falls": ("falls", "{:.0f}"),
     "pushes": ("pushes", "{:.0f}"),
     "contact_rate": ("of them moved something", "{:.0%}"),
     "goal_cm": ("from the goal, by its own eyes", "{:.1f} cm"),

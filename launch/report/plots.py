@@ -6,6 +6,7 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
@@ -14,6 +15,8 @@ from critter.perception.returns import discounted_returns, horizon
 BLUE, ORANGE, GREY, INK = "#1d63b8", "#e07b00", "#c3c9d1", "#1f2933"
 _WIDTH = 10.0
 _POINTS = 600
+_DARK = 0.1
+"""Walls of less reflectance than this are marked."""
 
 Curve = tuple[np.ndarray, np.ndarray]
 
@@ -50,10 +53,7 @@ def path_figure(room: Mapping[str, Any] | None, poses: np.ndarray, contacts: np.
     figure = Figure((_WIDTH, 5.6))
     axes = figure.add_axes((0.06, 0.08, 0.72, 0.9), aspect="equal", xlabel="x (m)", ylabel="y (m)")
     if room:
-        axes.fill(*np.transpose(room["walls"]), facecolor="#fafbfc", edgecolor=INK, linewidth=2)
-        for obstacle in room["obstacles"]:
-            axes.fill(*np.transpose(obstacle), facecolor=GREY, edgecolor=INK, linewidth=1.5)
-        axes.plot(*room["lamp"], "*", color="#f0b400", markersize=15, label="lamp")
+        _draw_room(axes, room)
     step = max(1, len(poses) // 150)
     pieces = [poses[i : i + step + 1] for i in range(0, len(poses), step)]
     path = LineCollection([p[:, 1:] for p in pieces], array=[p[0, 0] for p in pieces], cmap="viridis_r", linewidth=1.3)
@@ -64,6 +64,20 @@ def path_figure(room: Mapping[str, Any] | None, poses: np.ndarray, contacts: np.
     figure.colorbar(path, figure.add_axes((0.84, 0.12, 0.015, 0.55)), label="robot time (s)")
     figure.legend(loc="upper left", bbox_to_anchor=(0.82, 0.95))
     return figure
+
+
+def _draw_room(axes: Axes, room: Mapping[str, Any]) -> None:
+    axes.fill(*np.transpose(room["walls"]), facecolor="#fafbfc", edgecolor=INK, linewidth=2)
+    for i, cliff in enumerate(room.get("cliffs", ())):
+        axes.fill(*np.transpose(cliff), facecolor="none", edgecolor=ORANGE, hatch="///", label=None if i else "cliff")
+    for obstacle in room["obstacles"]:
+        axes.fill(*np.transpose(obstacle), facecolor=GREY, edgecolor=INK, linewidth=1.5)
+    if isinstance(shades := room.get("reflectance"), list):
+        outlines = (room["walls"], *room["obstacles"])
+        faces = [face for outline in outlines for face in zip(outline, [*outline[1:], outline[0]], strict=True)]
+        if dark := [face for face, shade in zip(faces, shades, strict=True) if shade < _DARK]:
+            axes.add_collection(LineCollection(dark, color="black", linewidth=6, label="dark wall"))
+    axes.plot(*room["lamp"], "*", color="#f0b400", markersize=15, label="lamp")
 
 
 def curves_figure(panels: Mapping[str, Mapping[str, Curve]], smooth: bool = True) -> Figure:
