@@ -19,6 +19,8 @@ from critter.robot.messages import (
     COMMAND_TIMEOUT,
     TOPICS,
     Command,
+    Episode,
+    Frame,
     Glance,
     Health,
     Layout,
@@ -39,6 +41,7 @@ SUPERVISOR = "supervisor"
 _RESERVED = {*Launch.__struct_fields__, SUPERVISOR, OPERATOR}
 Side = Literal["both", "robot", "operator"]
 """Which part of a run is on this machine."""
+_RUNTIMES_OWN = Observation, Truth, Health, Picture, Glance, Layout, Frame, Episode
 _AFAR = "~operator"
 
 
@@ -210,7 +213,9 @@ def _check_wiring(part: Part, parts: list[Part]) -> None:
         if needed and not any(kind in other.sends for other in parts if other is not part):
             raise CritterError(f"'{name}' reads '{topic.name}', but no node sends it. Add one that does.")
     for kind in node.outputs:
-        if kind in (Observation, Truth, Health, Picture, Glance, Layout) or (part.observes and kind is not Metrics):
+        if (name, kind) == (RECORDER, Episode):
+            continue
+        if kind in _RUNTIMES_OWN or (part.observes and kind is not Metrics):
             why = "an Observer may send only metrics" if part.observes else "only the runtime does"
             raise CritterError(f"'{name}' may not send '{TOPICS[kind].name}': {why}.")
     if part.period is None or not limits.FASTEST_PERIOD <= part.period < math.inf:

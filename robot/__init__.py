@@ -3,7 +3,10 @@
 from critter.robot.errors import CritterError
 from critter.robot.messages import (
     Command,
+    Cue,
     End,
+    Episode,
+    Frame,
     Goal,
     Health,
     Look,
@@ -29,7 +32,10 @@ __all__ = [
     "Command",
     "Context",
     "CritterError",
+    "Cue",
     "End",
+    "Episode",
+    "Frame",
     "Goal",
     "Health",
     "Inbox",

@@ -141,6 +141,61 @@ class Glance(Message, frozen=True):
     image: np.ndarray
 
 
+class Frame(Message, frozen=True):
+    """One of a camera's stream of pictures, as JPEG. Those in and near an episode are recorded."""
+
+    t: float
+    """When it was captured."""
+    camera: str
+    number: int
+    """Counts the frames that the camera has given."""
+    data: bytes
+
+
+class Watch(Message, frozen=True):
+    """Somebody is looking, so for a while cameras stream, and predictors send every prediction."""
+
+    for_good: bool = False
+
+
+class AllPredictions(Predictions, frozen=True):
+    """Those of every channel, while somebody watches."""
+
+
+class Takeover(Message, frozen=True):
+    """A person takes control, or hands it back. In between, the gate heeds no policy or reflex."""
+
+    on: bool
+
+
+Outcome = Literal["", "success", "failure"]
+
+
+class Cue(Message, frozen=True):
+    """Starts an episode, or ends or marks one. "redo" discards it and starts another; "keep" undoes a discard."""
+
+    t: float
+    what: Literal["start", "stop", "redo", "discard", "keep"]
+    task: str = ""
+    outcome: Outcome = ""
+    number: int = -1
+    """Of the episode. By default, the newest."""
+
+
+class Episode(Message, frozen=True):
+    """A stretch of a run, from `start` to `end` in robot time. The recorder sends it at each change."""
+
+    t: float
+    number: int
+    state: Literal["open", "saving", "saved"]
+    """In a run that is over, one that is not saved was cut short."""
+    start: float
+    end: float
+    task: str = ""
+    outcome: Outcome = ""
+    discarded: bool = False
+
+
 class Hold(Message, frozen=True):
     """Something has come into the arm's space, or has left it again."""
 
@@ -266,6 +321,12 @@ TOPICS: dict[type[Message], Topic] = {
     Imagined: Topic("imagined", recorded=True, observers_only=False),
     Push: Topic("push", recorded=True, observers_only=False),
     Status: Topic("status", recorded=True, observers_only=False),
+    Frame: Topic("frame", recorded=True, observers_only=False),
+    Episode: Topic("episode", recorded=True, observers_only=False),
+    Cue: Topic("cue", recorded=False, observers_only=False),
+    Watch: Topic("watch", recorded=False, observers_only=False),
+    Takeover: Topic("takeover", recorded=False, observers_only=False),
+    AllPredictions: Topic("all-predictions", recorded=False, observers_only=False),
     Layout: Topic("layout", recorded=True, observers_only=True),
     Truth: Topic("truth", recorded=True, observers_only=True),
     Metrics: Topic("metrics", recorded=True, observers_only=True),

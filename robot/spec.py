@@ -80,6 +80,8 @@ class Spec(msgspec.Struct, frozen=True):
     trips: tuple[Trip, ...] = ()
     arm: Arm | None = None
     camera: Camera | None = None
+    cameras: tuple[str, ...] = ()
+    """The names of those that can stream. The first is `camera`."""
     reverse: float | None = None
     """Of a rover that is blind behind: the most metres that the gate lets it back, until it has gone forward again."""
     wall: WallTask | None = None
@@ -182,6 +184,10 @@ class Robot:
         None while it has no fresh one. It is then asked again each period.
         """
         raise NotImplementedError
+
+    def frames(self) -> Sequence[tuple[str, int, float, bytes]]:
+        """In real time, while a stream is wanted: each new frame's camera, number, age in seconds and JPEG."""
+        return ()
 
     def trouble(self) -> Trouble | None:
         """Asked after each `read`."""

@@ -1,28 +1,39 @@
 """The edge that writes a run to MCAP."""
 
 import os
+import shutil
 import threading
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from mcap.writer import IndexType, Writer
 
+from critter.robot import limits
 from critter.robot.errors import CritterError
-from critter.robot.messages import TOPICS, Message
+from critter.robot.messages import TOPICS, Cue, Episode, Frame, Message
 from critter.robot.node import EVERY, Context, Envelope, Inbox, Observer
-from critter.robot.settings import Positive, Settings
+from critter.robot.settings import Count, Positive, Settings
 from critter.robot.storage.schemas import Schema
+from critter.robot.storage.takes import Takes
 
 VERSION = 1
 _SYNC_SECONDS = 1.0
+_LEAD_SECONDS = 0.7
+"""Of frames that are kept in hand, since an episode starts when its key was pressed."""
+_SPARE_BYTES = 1 << 20, 64 << 20
+"""The least and the most that is left free on the disk, to finish the file and write the summary."""
 
 
 class RecorderSettings(Settings, frozen=True):
     file_seconds: Positive = 1800.0
     """Robot time in each file. A file's index stays in memory until the file is finished."""
+    episodes: Annotated[int, msgspec.Meta(ge=1, le=limits.EPISODES)] | None = None
+    """A live run ends once it has kept this many."""
+    first_episode: Count = 0
 
 
 class Recorder(Observer):
@@ -32,33 +43,62 @@ class Recorder(Observer):
     """
 
     Settings = RecorderSettings
-    inputs = {kind: EVERY for kind, topic in TOPICS.items() if topic.recorded}
+    inputs = {kind: EVERY for kind, topic in TOPICS.items() if topic.recorded and kind is not Episode} | {Cue: EVERY}
+    outputs = (Episode,)
     period = 0.1
 
     def __init__(self, settings: RecorderSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self._schemas = {kind: Schema(kind, context.spec) for kind in self.inputs}
+        self._schemas = {kind: Schema(kind, context.spec) for kind, topic in TOPICS.items() if topic.recorded}
+        assert context.folder
+        self._folder = context.folder
+        self._takes = Takes(context.folder, settings.first_episode)
+        self._frames: deque[Envelope[Frame]] = deque()
+        self._spare = min(max(shutil.disk_usage(context.folder).free // 8, _SPARE_BYTES[0]), _SPARE_BYTES[1])
         self._files = 0
         with self._writing():
             self._file = self._open()
 
-    def step(self, now: float, inbox: Inbox) -> None:
+    def step(self, now: float, inbox: Inbox) -> list[Episode]:
         with self._writing():
-            for kind in self._schemas:
-                self._file.add(kind, inbox.envelopes(kind))
-            self._file.flush()
+            for kind in self.inputs:
+                if kind not in (Frame, Cue):
+                    self._file.add(kind, inbox.envelopes(kind))
+            for cue in inbox[Cue]:
+                self._takes.cue(cue, now)
+            self._frames.extend(inbox.envelopes(Frame))
+            if self._takes.rolling:
+                self._file.add(Frame, list(self._frames))
+                self._frames.clear()
+            while self._frames and self._frames[0].message.t < now - _LEAD_SECONDS:
+                self._frames.popleft()
+            news = self._flush(now, last=False)
             if now > self._files * self.settings.file_seconds + 2 * self.context.period:
                 self._file.finish()
                 self._file = self._open()
+            if shutil.disk_usage(self._folder).free < self._spare:
+                raise CritterError(f"The disk of {self._folder} is full, so recording has stopped. All of it is kept.")
+        return news
 
-    def close(self, now: float) -> None:
+    def close(self, now: float) -> list[Episode]:
         with self._writing():
+            news = self._flush(now, last=True)
             self._file.finish()
+        return news
+
+    def summary(self) -> dict[str, Any]:
+        discarded = sum(episode.discarded for episode in self._takes.all)
+        return {"episodes": len(self._takes.all) - discarded, "discarded": discarded} if self._takes.all else {}
+
+    def _flush(self, now: float, last: bool) -> list[Episode]:
+        changed = self._takes.changes(now, last)
+        self._file.add(Episode, [Envelope(0, self.context.name, episode.number, episode) for episode in changed])
+        self._file.flush()
+        return list(self._takes.announce(changed, self._file.path, wait=last))
 
     def _open(self) -> "_File":
-        assert self.context.folder
         self._files += 1
-        return _File(self.context.folder / f"recording-{self._files:04}.mcap", self._schemas, self.context)
+        return _File(self._folder / f"recording-{self._files:04}.mcap", self._schemas, self.context)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -76,7 +116,7 @@ class _File:
     def __init__(self, path: Path, schemas: dict[type[Message], Schema], context: Context) -> None:
         self._spec, self._schemas = context.spec, schemas
         self._channels: dict[tuple[type[Message], str], int] = {}
-        self._file = path.open("xb")
+        self.path, self._file = path, path.open("xb")
         self._writer = Writer(self._file, index_types=IndexType.CHUNK | IndexType.MESSAGE)
         self._writer.start(library="critter")
         self._schema_ids = {

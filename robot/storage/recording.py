@@ -1,9 +1,11 @@
 """Reading a recording, finished or not, without loading all of it."""
 
 import io
+import math
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +21,20 @@ from zstandard import ZstdError
 
 from critter.robot import limits
 from critter.robot.errors import CritterError, check_version
-from critter.robot.messages import TOPICS, Message
+from critter.robot.messages import TOPICS, Episode, Message
 from critter.robot.spec import Spec
+from critter.robot.storage import episodes
 from critter.robot.storage.recorder import VERSION
 from critter.robot.storage.schemas import Schema
+from critter.robot.storage.seeking import Place, places
 
 _UNREADABLE = (McapError, struct.error, ValueError, OverflowError, ZstdError, DecodeError)
 _RECORD = struct.Struct("<BQH")  # opcode, length, and the id that messages, channels and schemas all begin with
+_LOG_TIME = struct.Struct("<6xQ")
 _MESSAGE, _MESSAGE_HEADER = int(Opcode.MESSAGE), 22
+_OPEN_KINDS = tuple(kind for kind, topic in TOPICS.items() if topic.recorded and not topic.observers_only)
+Channels = dict[int, tuple[str, str]]
+"""The topic and sender of each in one file."""
 
 
 class Recording:
@@ -40,6 +48,7 @@ class Recording:
         if not self.files:
             raise CritterError(f"{path} holds no .mcap file. Give a folder that `critter run` made.")
         self.folder = self.files[0].parent
+        self._schemas: dict[type[Message], Schema] = {}
         self.finished = True
         """False once reading has reached the end of a file that was cut short."""
         self.spec, self.scene, self.origin = self._header(self.files[0])
@@ -49,17 +58,70 @@ class Recording:
 
         By default, every kind that cannot carry true state.
         """
-        kinds = kinds or tuple(kind for kind, topic in TOPICS.items() if topic.recorded and not topic.observers_only)
-        schemas = {TOPICS[kind].name: Schema(kind, self.spec) for kind in kinds}
+        schemas = self._schemas_of(kinds or _OPEN_KINDS)
         for path in self.files:
-            wanted: dict[int, tuple[str, Schema]] = {}
+            channels: Channels = {}
             with self._records(path) as stream:
                 for record in stream:
                     if isinstance(record, records.Chunk):
-                        yield from self._messages(record, schemas, wanted)
+                        yield from self._messages(record, schemas, channels)
+
+    def between(self, start: float, end: float, *kinds: type[Message]) -> Iterator[tuple[str, Any]]:
+        """As `read`, for the messages from `start` to `end` in robot time. It reads only that part of the files."""
+        schemas = self._schemas_of(kinds or _OPEN_KINDS)
+        for path, (chunks, channels) in self._index.items():
+            ids = {number for number, (topic, _) in channels.items() if topic in schemas}
+            for place in chunks:
+                if (
+                    place.start <= end
+                    and place.end >= start
+                    and not (place.channels and ids.isdisjoint(place.channels))
+                ):
+                    yield from self._messages_at(path, place, schemas, channels, (start, end))
+
+    @property
+    def seconds(self) -> float:
+        """The time of its last message."""
+        return max((place.end for chunks, _ in self._index.values() for place in chunks), default=0.0)
+
+    def episodes(self) -> list[Episode]:
+        """Discarded ones too. One that is not "saved" was cut short, and runs to the end of the recording."""
+        listed = episodes.listed(self.folder) if self.path.is_dir() else []
+        found = listed or episodes.latest(episode for _, episode in self.between(0, math.inf, Episode))
+        return [msgspec.structs.replace(e, end=self.seconds) if e.state == "open" else e for e in found]
+
+    @cached_property
+    def _index(self) -> dict[Path, tuple[list[Place], Channels]]:
+        index = {}
+        for path in self.files:
+            chunks, channels = index[path] = list(places(path)), Channels()
+            for place in chunks:
+                if not place.channels or not channels.keys() >= place.channels:  # this chunk names a new one
+                    list(self._messages_at(path, place, {}, channels))
+        return index
+
+    def _schemas_of(self, kinds: tuple[type[Message], ...]) -> dict[str, Schema]:
+        self._schemas |= {kind: Schema(kind, self.spec) for kind in kinds if kind not in self._schemas}
+        return {TOPICS[kind].name: self._schemas[kind] for kind in kinds}
+
+    def _messages_at(
+        self,
+        path: Path,
+        place: Place,
+        schemas: dict[str, Schema],
+        channels: Channels,
+        times: tuple[float, float] | None = None,
+    ) -> Iterator[tuple[str, Any]]:
+        with self._reading(path) as file:
+            file.seek(place.offset)
+            yield from self._messages(records.Chunk.read(ReadDataStream(file)), schemas, channels, times)
 
     def _messages(
-        self, chunk: records.Chunk, schemas: dict[str, Schema], wanted: dict[int, tuple[str, Schema]]
+        self,
+        chunk: records.Chunk,
+        schemas: dict[str, Schema],
+        channels: Channels,
+        times: tuple[float, float] | None = None,
     ) -> Iterator[tuple[str, Any]]:
         """Walks a chunk itself, so that no record is built for a message that is not wanted."""
         if chunk.uncompressed_size > limits.RECORD_BYTES:
@@ -69,14 +131,16 @@ class Recording:
         while end < size:
             opcode, length, channel_id = _RECORD.unpack_from(data, end)
             start, end = end + 9, end + 9 + length
-            if opcode == _MESSAGE and channel_id in wanted:
-                sender, schema = wanted[channel_id]
-                yield sender, schema.decode(data[start + _MESSAGE_HEADER : end])
+            if opcode == _MESSAGE:
+                topic, sender = channels.get(channel_id, ("", ""))
+                if topic in schemas and (
+                    not times or times[0] <= _LOG_TIME.unpack_from(data, start)[0] / 1e9 <= times[1]
+                ):
+                    yield sender, schemas[topic].decode(data[start + _MESSAGE_HEADER : end])
             elif opcode == Opcode.CHANNEL:
                 name = records.Channel.read(ReadDataStream(io.BytesIO(data[start:end]))).topic
                 topic, _, sender = name.removeprefix(f"/{self.spec.name}/").partition("/")
-                if topic in schemas:
-                    wanted[channel_id] = sender, schemas[topic]
+                channels[channel_id] = topic, sender
 
     def _header(self, path: Path) -> tuple[Spec, dict[str, Any], str]:
         with self._records(path) as stream:
@@ -90,10 +154,15 @@ class Recording:
 
     @contextmanager
     def _records(self, path: Path) -> Iterator[Iterator[records.McapRecord]]:
+        with self._reading(path) as file:
+            yield StreamReader(file, emit_chunks=True, record_size_limit=limits.RECORD_BYTES).records
+
+    @contextmanager
+    def _reading(self, path: Path) -> Iterator[io.BufferedReader]:
         """The block ends quietly where a kill or a power cut tore the end off, but not at damage with data after it."""
         with path.open("rb") as file:
             try:
-                yield StreamReader(file, emit_chunks=True, record_size_limit=limits.RECORD_BYTES).records
+                yield file
             except InvalidMagic:
                 raise CritterError(f"{path} is not an MCAP file, or its ends are damaged.") from None
             except _UNREADABLE:
