@@ -1,11 +1,12 @@
-"""Learn for 600 robot-seconds from nothing, then drive frozen in unseen rooms, beside the classical controller.
+"""Learn from nothing, then drive frozen in unseen rooms, beside the classical controller.
 
-python benchmarks/wall_following.py [FIRST_SEED [SEEDS]]. The defaults were not used in tuning.
+The default seeds were not used in tuning, nor were those from 200.
 """
 
-import sys
+import argparse
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,33 +14,58 @@ import numpy as np
 
 from critter.launch import run
 
-ROOMS, SECONDS = 6, 120
 NO_PREDICTOR = {"predictor": None}  # it has no say in driving
+SCORES = ("in_band", "wall_speed", "laps", "contacts")
 
 
-def trial(seed: int) -> dict[str, list[dict[str, Any]]]:
-    with tempfile.TemporaryDirectory() as scratch:
-        learnt = run("wall-follow", seconds=600, seed=seed, nodes=NO_PREDICTOR, out=Path(scratch, "run")).folder
-        ways = {"wall-follow": {"load": learnt, "frozen": True}, "wall-follow-pd": {}}
-        return {
-            launch: [
-                run(launch, seconds=SECONDS, seed=1000 * seed + room, nodes=NO_PREDICTOR, **options).summary
-                for room in range(1, ROOMS + 1)
-            ]
-            for launch, options in ways.items()
-        }
+def trial(options: argparse.Namespace, seed: int) -> dict[str, list[dict[str, Any]]]:
+    changes = {"sim.room": options.room, "sim.reflectance": options.reflectance, "wall.side": options.side}
+    given = {key: value for key, value in changes.items() if value is not None}
+    go = partial(run, robot=options.robot, nodes=NO_PREDICTOR, set=given)
+    rooms = [1000 * seed + room for room in range(1, options.rooms + 1)]
+    results = {"PD": [go("wall-follow-pd", seconds=options.seconds, seed=room).summary for room in rooms]}
+    if options.learn:
+        with tempfile.TemporaryDirectory() as scratch:
+            learnt = go("wall-follow", seconds=options.learn, seed=seed, out=Path(scratch, "run"))
+            frozen = partial(go, "wall-follow", seconds=options.seconds, load=learnt.folder, frozen=True)
+            results["first 30 s"] = [go("wall-follow", seconds=30, seed=seed).summary]
+            results["last minute"] = [learnt.summary | learnt.summary["last_minute"]]
+            results["frozen"] = [frozen(seed=room).summary for room in rooms]
+    return results
+
+
+def show(seed: object, results: dict[str, list[dict[str, Any]]]) -> None:
+    for name, runs in results.items():
+        band, speed, laps, contacts = np.array([[r[score] for score in SCORES] for r in runs]).T
+        stops = sum(bool(r["nodes"]["robot"]["latched"]) for r in runs)
+        print(
+            f"{seed!s:<6}{name:<13}{band.mean():6.1%} ({band.min():6.1%})  {speed.mean():6.3f} ({speed.min():6.3f})  "
+            f"{laps.mean():5.2f} ({laps.min():5.2f})  {contacts.mean():8.1f}  "
+            f"{sum(r.get('falls', 0) for r in runs):5}  {stops:5}",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":
-    first, count = (*map(int, sys.argv[1:]), *(41, 5)[len(sys.argv) - 1 :])
-    seeds = range(first, first + count)
-    print(f"{ROOMS} rooms a seed, {SECONDS} s each from a random start. Mean (worst room).")
-    print("seed  launch          in band          m/s along wall  contacts")
-    with ProcessPoolExecutor() as pool:
-        for seed, results in zip(seeds, pool.map(trial, seeds), strict=True):
-            for launch, runs in results.items():
-                band, speed, contacts = np.array([[r["in_band"], r["wall_speed"], r["contacts"]] for r in runs]).T
-                print(
-                    f"{seed:<6}{launch:<16}{band.mean():.1%} ({band.min():.1%})    "
-                    f"{speed.mean():.3f} ({speed.min():.3f})   {contacts.sum():.0f}"
-                )
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("first_seed", type=int, nargs="?", default=41)
+    parser.add_argument("seeds", type=int, nargs="?", default=5)
+    parser.add_argument("--robot", default="critterbot")
+    parser.add_argument("--learn", type=float, default=600, help="robot-seconds of learning; 0 runs only PD")
+    parser.add_argument("--rooms", type=int, default=6, help="for each seed")
+    parser.add_argument("--seconds", type=float, default=120, help="in each room")
+    parser.add_argument("--room", help="a room file, in place of generated rooms")
+    parser.add_argument("--side")
+    parser.add_argument("--reflectance", type=float, help="of every wall, for create2")
+    parser.add_argument("--jobs", type=int)
+    options = parser.parse_args()
+    seeds = range(options.first_seed, options.first_seed + options.seeds)
+    print("Mean (worst run). Laps, contacts, falls and stops are of whole runs.")
+    print("seed  run          in band          m/s along wall   laps           contacts  falls  stops")
+    everything: dict[str, list[dict[str, Any]]] = {}
+    with ProcessPoolExecutor(options.jobs) as pool:
+        for seed, results in zip(seeds, pool.map(partial(trial, options), seeds), strict=True):
+            show(seed, results)
+            for name, runs in results.items():
+                everything.setdefault(name, []).extend(runs)
+    show("all", everything)

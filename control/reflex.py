@@ -60,12 +60,15 @@ class BackAway(Node):
             return
         surroundings.update(observations)
         steers = self._turns and not self._strafes
-        if not (self._heading_for_a_wall(surroundings) if steers else self._near_a_wall(surroundings)):
+        if steers and self._backing_into_a_wall(surroundings, observations[-1]):
+            action = self.context.spec.action()
+        elif not (self._heading_for_a_wall(surroundings) if steers else self._near_a_wall(surroundings)):
             self._since, self._turn = None, 0.0
             return
-        if self._since is None:
-            self._times, self._since = self._times + 1, now
-        action = self._steer(surroundings, now - self._since) if steers else self._sidestep(surroundings)
+        else:
+            if self._since is None:
+                self._times, self._since = self._times + 1, now
+            action = self._steer(surroundings, now - self._since) if steers else self._sidestep(surroundings)
         yield observations[-1].command(action, "reflex", hold=1.5 * self.context.period)
 
     def _near_a_wall(self, surroundings: Surroundings) -> bool:
@@ -85,6 +88,13 @@ class BackAway(Node):
         here, there = surroundings.probe(np.array([[0, 0, 0], [forward, forward * turn / 2, 0]]))[:, 0]
         closing = forward > _CREEP and there < min(self._margin / 2, here - _CLOSING * forward)
         return surroundings.touching or bool(closing)
+
+    def _backing_into_a_wall(self, surroundings: Surroundings, last: Observation) -> bool:
+        """Its own backing is too short to matter, and nothing behind can be sensed, so this goes by memory."""
+        if last.source != "policy" or last.action[self.context.spec.action_index("forward")] >= 0:
+            return False
+        here, there = surroundings.probe(np.array([[0, 0, 0], [-self._margin / 2, 0, 0]]))[:, 0]
+        return bool(there < min(here, self._margin / 2))
 
     def _steer(self, surroundings: Surroundings, seconds: float) -> np.ndarray:
         """Back off a little. If that is not enough, turn on the spot, which a round body always can."""

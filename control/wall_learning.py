@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -16,12 +16,21 @@ from critter.robot.settings import Fraction, Positive, Settings, WallTask
 
 _WEIGHTS = "wall"
 _PUBLISH_SECONDS = 1.0
-_LONGEST_LEGS = (2.5, 2.5), (0.8, 2.5)
-"""Seconds of an excursion's straight and turn. The second pair keeps a short-sighted rover in sight of the wall."""
-_EXPLORATION_STEPS = 3500.0, 800.0
 _SETTLING_STEPS = 1500
 """The step size is halved after this many steps, and goes on falling to a tenth."""
 _REMEMBERED_STEPS = 6000
+
+
+class _Schooling(NamedTuple):
+    longest_legs: tuple[float, float]
+    """Seconds, of an excursion's straight and of its turn."""
+    exploration_steps: float
+    gamma: float
+
+
+_FAR_SIGHTED = _Schooling((2.5, 2.5), 3500.0, 0.9)
+_SHORT_SIGHTED = _Schooling((0.8, 2.5), 800.0, 0.8)
+"""A rover with no range sensors soon loses a wall that it leaves, and cannot see as far ahead as it would plan."""
 
 
 class _WallNode(Node):
@@ -30,6 +39,7 @@ class _WallNode(Node):
     def __init__(self, settings: Any, context: Context) -> None:
         super().__init__(settings, context)
         self._problem = WallProblem(context.spec, settings.wall)
+        self._schooling = _SHORT_SIGHTED if self._problem.short_sighted else _FAR_SIGHTED
         self._weights = np.zeros(self._problem.n_features)
         self._steps = 0
 
@@ -67,8 +77,8 @@ class WallActor(_WallNode):
         super().__init__(settings, context)
         self._rng = context.rng()
         self._excursion: list[int] = []
-        self._legs = [math.ceil(seconds / context.period) for seconds in _LONGEST_LEGS[self._problem.short_sighted]]
-        self._fading = settings.exploration_steps or _EXPLORATION_STEPS[self._problem.short_sighted]
+        self._legs = [math.ceil(seconds / context.period) for seconds in self._schooling.longest_legs]
+        self._fading = settings.exploration_steps or self._schooling.exploration_steps
 
     def step(self, now: float, inbox: Inbox) -> Iterator[Command]:
         for weights in inbox[Weights]:
@@ -103,7 +113,8 @@ class WallLearnerSettings(Settings, frozen=True):
     wall: WallTask = WallTask()
     step_size: Fraction = 0.05
     """At the start, shared among the active features."""
-    gamma: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.9
+    gamma: Annotated[float, msgspec.Meta(ge=0, lt=1)] | None = None
+    """By default 0.9, or 0.8 with no range sensors."""
     lam: Fraction = 0.5
     replays: Annotated[int, msgspec.Meta(ge=0, le=10_000)] = 12
     """Old transitions learnt from again, for each new one."""
@@ -118,7 +129,8 @@ class WallLearner(_WallNode):
 
     def __init__(self, settings: WallLearnerSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self._values = ActionValues(self._problem.n_features, 0.0, settings.gamma, settings.lam)
+        gamma = self._schooling.gamma if settings.gamma is None else settings.gamma
+        self._values = ActionValues(self._problem.n_features, 0.0, gamma, settings.lam)
         self._weights = self._values.weights
         self._replay = Replay(_REMEMBERED_STEPS, len(MOVES), self._problem.n_active, context.rng())
         self._replay.rehearse(self._values, 0)  # compiles the kernel

@@ -13,7 +13,7 @@ from critter.robot.spec import Spec
 
 _SAME_WALL = math.radians(50)
 """A shade holds for the sensors that face the bumped wall to within this, until the one that measured it does not."""
-_USABLE = 3.0
+_USABLE = 5.0
 """A bumped wall that reads less than this many times the faintest reading is too dark to follow by sight."""
 _PALER = 2.0
 """A reading this many times that of the bumped wall at the bumper is of another."""

@@ -94,8 +94,9 @@ class Surroundings:
             first -= 1
         if observations[first].seq != self._seq + 1:
             self._hits[2] = -np.inf
-            for sense in filter(None, (self._touch, self._brightness)):
-                sense.forget()
+            for sense in (self._touch, self._brightness):
+                if sense:
+                    sense.forget()
         self._seq = observations[-1].seq
         self._update(np.array([observation.values for observation in observations[first:]], float))
 

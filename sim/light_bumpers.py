@@ -21,7 +21,7 @@ _BEARING, _OFFSET, _GAIN, _FALLOFF, _GRAZING, _AMBIENT, _NOISE, _HIGH = range(8)
 
 def paint(walls: int, rng: np.random.Generator) -> np.ndarray:
     """A reflectance for each wall."""
-    dark = np.exp(rng.uniform(*np.log(_DARK), walls))
+    dark = np.exp(rng.uniform(math.log(_DARK[0]), math.log(_DARK[1]), walls))
     return np.where(rng.random(walls) < _DARK_SHARE, dark, rng.uniform(*_PALE, walls)).round(3)
 
 

@@ -29,6 +29,8 @@ def describe_scores(summary: Mapping[str, Any]) -> dict[str, str]:
         figures = {"at the gap in the last minute": f"{summary['last_minute']['in_band']:.0%}"} | figures
     if predictions := sum(node.get("predictions", 0) for node in summary.get("nodes", {}).values() if "gammas" in node):
         figures["predictions learnt"] = f"{predictions:,}"
+    if recorded := summary.get("nodes", {}).get("recorder"):
+        figures[f"episodes kept, and {recorded['discarded']} discarded"] = str(recorded["episodes"])
     return figures
 
 
