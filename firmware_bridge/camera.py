@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,12 +12,14 @@ import numpy as np
 
 from critter.firmware_bridge.port import holders, no_permission
 from critter.robot.errors import CritterError
+from critter.robot.pictures import encode_bgr
 from critter.robot.spec import Camera, Trouble
 
 _FRESH_SECONDS = 0.15
 """For which a frame is given out, after it arrived."""
 _GAP_SECONDS = 0.5
 """After a longer gap an arm waits, and the camera is opened again, since what it gives next may have been queued."""
+_QUEUED = 90
 _FIRST_SECONDS = 10.0
 _MJPG = int.from_bytes(b"MJPG", "little")
 
@@ -45,6 +47,8 @@ class Webcam:
         self._ended = False
         self._closing, self._first = threading.Event(), threading.Event()
         self._newest = _Frame(np.zeros(0), -math.inf, -math.inf)
+        self._filmed: deque[tuple[int, float, bytes]] = deque(maxlen=_QUEUED)
+        self._filming_until = -math.inf
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
         self._first.wait(_FIRST_SECONDS)
@@ -63,6 +67,11 @@ class Webcam:
             size = self.spec.width // shrink, self.spec.height // shrink
             image = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
         return cv2.cvtColor(image, cv2.COLOR_BGR2RGB), age
+
+    def frames(self) -> list[tuple[int, float, bytes]]:
+        """The number, capture time and JPEG of every frame since the last call. The thread encodes only on demand."""
+        self._filming_until = time.monotonic() + 3
+        return [self._filmed.popleft() for _ in range(len(self._filmed))]
 
     def trouble(self, needed: bool) -> Trouble | None:
         if not needed or time.monotonic() - self._newest.arrived < _GAP_SECONDS:
@@ -132,6 +141,8 @@ class Webcam:
             self._newest, last = _Frame(image, captured, now), now
             self._counts["frames"] += 1
             self._first.set()
+            if now < self._filming_until:
+                self._filmed.append((self._counts["frames"], captured, encode_bgr(image)))
 
     def _unusable(self) -> CritterError:
         source = self.source

@@ -12,6 +12,7 @@ import numpy as np
 
 from critter.firmware_bridge.port import Port
 from critter.firmware_bridge.rigs import SavedRig, read_rig
+from critter.robot import limits
 from critter.robot.errors import CritterError
 from critter.robot.messages import COMMAND_TIMEOUT
 from critter.robot.settings import Count, Positive, Settings
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 _STALE_SECONDS = 0.2
 """Older readings are missing ones."""
 _GREET_AGAIN_SECONDS = 0.5
+_Name = Annotated[str, msgspec.Meta(pattern=r"^(?!goal$|imagined$|readings$)[A-Za-z]\w{0,31}$")]
 _Side = Annotated[int, msgspec.Meta(ge=64, le=4096)]
 
 
@@ -32,6 +34,10 @@ class DeviceSettings(Settings, frozen=True):
     """A name that `critter calibrate` saved, or the path of its file."""
     camera: str | Count | None = None
     """An index, a device's path, a stream's address, a video file, or "none". By default, the rig's."""
+    cameras: Annotated[dict[_Name, str | Count], msgspec.Meta(max_length=limits.CAMERAS)] = {}
+    """More, by name. `camera` is "front"."""
+    rate: Annotated[float, msgspec.Meta(ge=20, le=200)] | None = None
+    """Readings a second, of a device that is polled."""
     camera_size: tuple[_Side, _Side] = (640, 480)
     camera_latency: Annotated[float, msgspec.Meta(ge=0, le=2)] = 0.15
     """The most seconds from an exposure to its frame's arrival."""
@@ -69,13 +75,18 @@ class Device(Robot):
     title: ClassVar[str]
     """As in "a Create 2"."""
     baud: ClassVar[int]
+    polled: ClassVar[bool] = False
     port: Port
 
     def __init__(self, settings: DeviceSettings, seed: int) -> None:
         super().__init__(settings, seed)
+        if settings.rate:
+            if not self.polled:
+                raise CritterError(f"{self.title.capitalize()} sends at its own rate. Leave out device.rate.")
+            self.spec = msgspec.structs.replace(self.spec, period=1 / settings.rate)
         self.counts: Counter[str] = Counter()
         """For the summary: frames, and each way of losing one."""
-        self._camera: Webcam | None = None
+        self._cameras: dict[str, Webcam] = {}
         self._greeting: Future[None] | None = None
         self._heard = self._asked = self._greeted = self._lost_at = -math.inf
         self._why_lost = ""
@@ -134,13 +145,7 @@ class Device(Robot):
             held.callback(self.port.close)
             self._greet_first()
             held.callback(self._part)
-            rig, source = self.rig(), self.settings.camera
-            if (source := rig.camera if rig and source is None else source) is not None and source != "none":
-                from critter.firmware_bridge.camera import Webcam  # a robot with no camera need not load OpenCV
-
-                self._camera = Webcam(source, self.settings.camera_size, self.settings.camera_latency)
-                held.callback(self._camera.close)
-                self.spec = msgspec.structs.replace(self.spec, camera=self._camera.spec)
+            self._open_cameras(held)
             self._greeter = held.enter_context(ThreadPoolExecutor(1))
             self._values = self._missing = np.full(len(self.spec.channels), np.nan)
             self._held = held.pop_all()
@@ -185,19 +190,36 @@ class Device(Robot):
         if not self._live(self._asked):
             waiting = not self._why_lost and self._asked - self._greeted < _STALE_SECONDS
             return None if waiting else Trouble("pause", self._why_lost or self.silence())
-        return self.complaint() or (self._camera.trouble(needed=bool(self.spec.arm)) if self._camera else None)
+        blind = (camera.trouble(needed=bool(self.spec.arm)) for camera in self._cameras.values())
+        return self.complaint() or next(filter(None, blind), None)
 
     def picture(self, shrink: int) -> np.ndarray | None:
-        assert self._camera
-        image, self.picture_age = self._camera.picture(shrink)
+        image, self.picture_age = self._cameras[self.spec.cameras[0]].picture(shrink)
         return image
 
+    def frames(self) -> list[tuple[str, int, float, bytes]]:
+        filmed = [(name, *frame) for name, camera in self._cameras.items() for frame in camera.frames()]
+        now = time.monotonic()
+        return [(name, number, now - captured, data) for name, number, captured, data in filmed]
+
     def link_counts(self) -> dict[str, Any]:
-        camera = self._camera.counts() if self._camera else {}
-        return dict(self.counts) | {f"camera_{key}": count for key, count in camera.items()}
+        seen = {f"{name}_{key}": n for name, camera in self._cameras.items() for key, n in camera.counts().items()}
+        return dict(self.counts) | seen
 
     def close(self) -> None:
         self._held.close()
+
+    def _open_cameras(self, held: ExitStack) -> None:
+        settings, rig = self.settings, self.rig()
+        front = rig.camera if rig and settings.camera is None else settings.camera
+        for name, source in ({"front": front} | settings.cameras).items():
+            if source is not None and source != "none":
+                from critter.firmware_bridge.camera import Webcam  # a robot with no camera need not load OpenCV
+
+                self._cameras[name] = Webcam(source, settings.camera_size, settings.camera_latency)
+                held.callback(self._cameras[name].close)
+        for first in list(self._cameras.values())[:1]:
+            self.spec = msgspec.structs.replace(self.spec, camera=first.spec, cameras=tuple(self._cameras))
 
     def _live(self, now: float, within: float = _STALE_SECONDS) -> bool:
         return not self._greeting and not self._why_lost and now - self._heard <= within

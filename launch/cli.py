@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
-from critter.launch.arguments import Camera, Changes, assignments, examples
+from critter.launch.arguments import Changes, assignments, examples
+from critter.launch.data import commands as data
 from critter.launch.hardware import commands as hardware
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ app = typer.Typer(
     add_completion=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+app.add_typer(data.app)
 app.add_typer(hardware.app)
 
 Run = Annotated[Path, Argument(metavar="RUN", help="A run folder, finished or not.")]
@@ -43,6 +45,7 @@ Model = Annotated[Path | None, Option("--model", metavar="MODEL", help="A video 
         "run wall-follow-pd --set wall.side=left --set sim.room=kitchen.toml",
         "run play --lockstep --out runs/play",
         "run push --model model --goal 310,240:400,260",
+        "run teleop --robot so101 --dataset blocks --task 'Push the block'",
         "run wall-follow --robot create2 --port /dev/ttyUSB0",
         "run wall-follow --robot create2 --port /dev/ttyUSB0 --listen 7753   # on the robot",
         "run wall-follow --connect robot.local                               # on a laptop",
@@ -53,9 +56,12 @@ def run(
     robot: Annotated[str | None, Option(metavar="NAME", help="A name from `critter list`, or module:Class.")] = None,
     port: Annotated[str | None, Option(metavar="PATH", help="Drive hardware here. Without it, simulate.")] = None,
     rig: Annotated[str | None, Option(metavar="NAME", help="Drive the hardware that `calibrate` saved.")] = None,
-    camera: Camera = None,
+    camera: Annotated[
+        list[str] | None, Option(metavar="[NAME=]SOURCE", help="An index, path, stream or video. Can be repeated.")
+    ] = None,
+    leader: Annotated[str | None, Option(metavar="PATH", help="The port of an SO-101 leader arm.")] = None,
     seconds: Annotated[float | None, Option(metavar="N", help="Robot time to run for.")] = None,
-    episodes: Annotated[int | None, Option(metavar="N", help="Episodes to play.")] = None,
+    episodes: Annotated[int | None, Option(metavar="N", help="Episodes to play, or to record.")] = None,
     model: Model = None,
     goal: Annotated[
         list[str] | None,
@@ -65,6 +71,10 @@ def run(
     inline: Annotated[bool, Option("--inline", help="Like --lockstep, but in one process.")] = False,
     seed: Annotated[int | None, Option(metavar="N", help="Seeds the room, the noise and the learners.")] = None,
     out: Out = None,
+    dataset: Annotated[Path | None, Option(metavar="DIR", help="Add this run to a folder of runs.")] = None,
+    task: Annotated[str, Option(metavar="TEXT", help="What the episodes show.")] = "",
+    dashboard: Annotated[int, Option(metavar="PORT", min=0, max=65535, help="Default: any that is free.")] = 0,
+    no_dashboard: Annotated[bool, Option("--no-dashboard", help="Serve none.")] = False,
     load: Load = None,
     frozen: Frozen = False,
     changes: Changes = None,
@@ -74,7 +84,8 @@ def run(
     unattended: Annotated[bool, Option("--unattended", help="Drive on while the operator's side is away.")] = False,
 ) -> None:
     """Run a launch file, and leave a run folder with a report."""
-    from critter.launch.options import for_nodes, for_robot
+    from critter.launch.desk.collecting import Desks
+    from critter.launch.options import add_leader, for_nodes, for_robot
     from critter.launch.runner import Host, Session, prepare
     from critter.launch.schema import launch_digest, read_launch
     from critter.robot.messages import Stop
@@ -85,28 +96,39 @@ def run(
         raise typer.BadParameter("give only one of --listen, --connect, --lockstep and --inline")
     if unattended and not listen:
         raise typer.BadParameter("it goes with --listen, on the robot's side", param_hint="--unattended")
-    table, name = read_launch(launch), Path(launch).stem
+    if dataset and (out or connect):
+        raise typer.BadParameter("it takes the place of --out, on the robot's machine", param_hint="--dataset")
+    if host != "realtime" and (dataset or task or leader or dashboard):
+        raise typer.BadParameter("--dataset, --task, --leader and --dashboard need real time")
+    table, name, desks = read_launch(launch), Path(launch).stem, Desks(task, dataset)
+    if leader and not connect:
+        add_leader(table, leader)
     if camera and not (port or rig or connect or "port" in table):
         raise typer.BadParameter("it goes with --port or --rig", param_hint="--camera")
     options = {"seconds": seconds, "seed": seed, "load": load, "frozen": frozen or None}
-    options |= {} if connect else for_robot(robot, port, rig, camera)
+    options |= {} if connect else for_robot(robot, port, rig, camera or ()) | desks.changes()
     options |= for_nodes(table, model=model, episodes=episodes, goal=_goal(goal)) | assignments(changes)
-    out, posts = out or new_folder(name), [Stop(clear=True)] * clear_stop
+    out, posts = out or desks.folder or new_folder(name), [Stop(clear=True)] * clear_stop
     runs: Iterator[Session]
+    tell = partial(print, flush=True)
     with ExitStack() as stack:
         if connect:
             from critter.launch.remote.operating import sessions
 
-            runs = stack.enter_context(closing(sessions(launch, connect, options, out, partial(print, flush=True))))
+            runs = stack.enter_context(closing(sessions(launch, connect, options, out, tell)))
         elif listen:
             from critter.launch.remote.robot_end import RobotEnd
 
             plan = prepare(table, options, record=True, side="robot")
-            bridge = stack.enter_context(closing(RobotEnd(listen, launch_digest(launch), unattended)))
+            bridge = stack.enter_context(closing(RobotEnd(listen, launch_digest(launch), unattended, out)))
             runs = iter([Session(plan, name, host, out, bridge)])
         else:
             runs = iter([Session(prepare(table, options, record=True), name, host, out)])
+        if host == "realtime" and not (listen or no_dashboard):
+            desks.serve(dashboard, stack, tell)
         for session in runs:
+            if host == "realtime":
+                desks.seat(session)
             session.control.posts.extend(posts)
             posts.clear()
             _show(session)
@@ -114,7 +136,7 @@ def run(
 
 @app.command(epilog=examples("predict sensors.csv --out predicted", "predict runs/learnt --gammas 0.9,0.99 --out far"))
 def predict(
-    log: Annotated[Path, Argument(metavar="LOG", help="A CSV, TSV or space-separated table, or a run folder.")],
+    log: Annotated[Path, Argument(metavar="LOG", help="A table, a run, a folder of runs or a LeRobot dataset.")],
     out: Out = None,
     gammas: Annotated[str, Option(metavar="G,G,...", help="Discounts for each row.")] = "0,0.8,0.95,0.9875",
     columns: Annotated[str | None, Option(metavar="A,B,...", help="Use only these columns.")] = None,
@@ -141,14 +163,19 @@ def predict(
     print(f"Report: {out / 'report.html'}")
 
 
-@app.command(epilog=examples("train runs/play --out model", "train clip.mp4 --arch sna --out sna-model"))
+@app.command(epilog=examples("train runs/play --out model", "train datasets/cubes --out sna-model"))
 def train(
-    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Runs of an arm. For sna, also .npz files or videos.")],
+    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Runs, LeRobot datasets, videos, or folders of them.")],
     out: Annotated[Path, Option(metavar="MODEL", help="A new folder, or one whose training was cut short.")],
-    arch: Annotated[Literal["flow", "sna"], Option(case_sensitive=False, help="The kind of model.")] = "flow",
+    arch: Annotated[
+        Literal["flow", "sna"] | None, Option(case_sensitive=False, help="Default: flow for pushes, or else sna.")
+    ] = None,
     preset: Annotated[str | None, Option(metavar="NAME", help="flow: default or tiny. sna: tiny or published.")] = None,
     seed: Annotated[int, Option(metavar="N", min=0, max=2**63 - 1, help="Seeds the weights and the batches.")] = 0,
     device: Annotated[str | None, Option(metavar="NAME", help="cpu or cuda. Default: a GPU if there is one.")] = None,
+    camera: Annotated[str | None, Option(metavar="NAME", help="Of episodes with video. Default: the first.")] = None,
+    fps: Annotated[float | None, Option(metavar="N", help="Of their pictures, take N a second. Default: 10.")] = None,
+    include: data.Include = None,
     changes: Changes = None,
 ) -> None:
     """Train a video model on what an arm did."""
@@ -156,10 +183,13 @@ def train(
     from critter.launch.console.scores import describe_errors
     from critter.launch.experiments.train import train
 
+    options: dict[str, Any] = {"camera": camera, "fps": fps, "include": data.words(include), "device": device}
     with progress_bar() as show:
         summary = train(
-            runs, out, arch=arch, preset=preset, seed=seed, set=assignments(changes), device=device, progress=show
+            runs, out, arch=arch, preset=preset, seed=seed, set=assignments(changes), progress=show, **options
         )
+    for note in summary["notes"]:
+        print(note)
     tested = "On held-out episodes" if summary["held_out"] else "On the same episode, since there is no other"
     print(f"Trained on {summary['actions']:,} actions in {summary['wall_seconds']:.0f} s. {tested}:")
     _print_figures(describe_errors(summary), out)
@@ -224,24 +254,23 @@ def replay(
     _show(replay_session(run, launch, options, out or new_folder("replay")))
 
 
+@app.command(epilog=examples("view runs/learnt", "view blocks --dashboard 8080"))
+def view(
+    run: Annotated[Path, Argument(metavar="RUN", help="A run folder, or a dataset.")],
+    dashboard: Annotated[int, Option(metavar="PORT", min=0, max=65535, help="Default: any that is free.")] = 0,
+) -> None:
+    """Open a finished run in the dashboard, with a time slider."""
+    from critter.launch.desk.finished import view
+
+    view(run, dashboard, partial(print, flush=True))
+
+
 @app.command(epilog=examples("report runs/learnt"))
 def report(run: Run) -> None:
     """Draw a run's report.html again."""
     from critter.launch.report.run import write_run_report
 
     print(f"Report: {write_run_report(run)}")
-
-
-@app.command(epilog=examples("export runs/learnt learnt.csv"))
-def export(
-    run: Run,
-    out: Annotated[Path, Argument(metavar="OUT", help="A new file.")],
-    format: Annotated[Literal["csv"], Option(case_sensitive=False, help="A row for each observation.")] = "csv",
-) -> None:
-    """Convert a recording to CSV."""
-    from critter.launch.export import export_csv
-
-    print(f"Wrote {export_csv(run, out):,} rows to {out}")
 
 
 @app.command("list", epilog=examples("list"))

@@ -1,5 +1,6 @@
 """Options of a run that stand for settings of its robot or its nodes."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,15 +11,31 @@ from critter.firmware_bridge.rigs import read_rig
 from critter.launch.catalogue import NODES, find_class
 from critter.launch.schema import look_for_modules_in
 from critter.robot.errors import CritterError
+from critter.robot.messages import Command
 from critter.robot.node import Node
 
 
-def for_robot(robot: str | None, port: str | None, rig: str | None, camera: str | None = None) -> dict[str, Any]:
-    """Changes that choose the robot. What is given beside a rig overrides it."""
+def for_robot(robot: str | None, port: str | None, rig: str | None, cameras: Sequence[str] = ()) -> dict[str, Any]:
+    """Changes that choose the robot. What is given beside a rig overrides it. A camera is SOURCE or NAME=SOURCE."""
     if rig is not None:
         saved = read_rig(rig)
         robot, port = robot or saved.robot, port or saved.port
-    return {"robot": robot, "port": port, "device.rig": rig, "device.camera": camera}
+    changes = {"robot": robot, "port": port, "device.rig": rig}
+    for camera in cameras:
+        name, source = found.groups() if (found := re.fullmatch(r"(\w+)=(.+)", camera)) else ("front", camera)
+        if (key := "device.camera" if name == "front" else f"device.cameras.{name}") in changes:
+            raise CritterError(f"Two cameras are named '{name}'. Name each, as in --camera wrist=2.")
+        changes[key] = source
+    return changes
+
+
+def add_leader(table: dict[str, Any], port: str) -> None:
+    """In place. Beside a policy, it leads only while a person has taken control."""
+    look_for_modules_in(Path.cwd())
+    nodes = table.setdefault("nodes", {})
+    uses = {str(node["use"]) for node in nodes.values() if "use" in node} - {"leader"}
+    policy = any(Command in find_class(use, NODES, Node).outputs for use in uses)
+    nodes["leader"] = {"use": "leader", "port": port, "waits": policy}
 
 
 def for_nodes(

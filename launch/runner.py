@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import msgspec
 import tomli_w
@@ -23,6 +23,9 @@ from critter.robot.node import Envelope, Node
 from critter.robot.runtime.hosts import ROBOT, Control, Inline
 from critter.robot.spec import Robot
 from critter.robot.storage.files import check_unused, write_summary
+
+if TYPE_CHECKING:
+    from critter.launch.desk.live import Desk
 
 SUMMARY_VERSION = 1
 Host = Literal["inline", "lockstep", "realtime"]
@@ -134,6 +137,8 @@ class Session:
         self.control = Control()
         self.watch: Callable[[list[Envelope[Any]]], None] | None = None
         self.tell: Callable[[str], None] = lambda _: None
+        self.desk: Desk | None = None
+        """In real time: teleop, episodes and the dashboard."""
         self.signal: int | None = None
         self.facts: dict[str, Any] = {}
         """For the summary."""
@@ -188,7 +193,15 @@ class Session:
     def _run_processes(self) -> None:
         watch = self.watch or (lambda _: None)
         supervisor = Supervisor(
-            self.plan, self.folder, self.host == "lockstep", self.control, watch, self.tell, self._bridge, self._body
+            self.plan,
+            self.folder,
+            self.host == "lockstep",
+            self.control,
+            watch,
+            self.tell,
+            self._bridge,
+            self._body,
+            self.desk,
         )
         self._outcomes, self._restarts = supervisor.outcomes, supervisor.restarts
         try:

@@ -83,6 +83,10 @@ class Plan:
         return ROBOT if self.side == "operator" else _AFAR
 
     @property
+    def drives_itself(self) -> bool:
+        return any(Command in part.sends and part.use != "leader" for part in self.parts)
+
+    @property
     def here(self) -> list[Part]:
         return [part for part in self.parts if part.process != self.elsewhere]
 

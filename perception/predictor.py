@@ -10,8 +10,8 @@ from critter.perception.nexting import LAM, STEP_SIZE, Nexting
 from critter.perception.returns import ReturnChecker, median_error
 from critter.perception.td.bank import GAMMAS
 from critter.robot import limits
-from critter.robot.messages import Message, Metrics, Observation, Predictions
-from critter.robot.node import EVERY, Context, Inbox, Node
+from critter.robot.messages import WATCH_SECONDS, AllPredictions, Message, Metrics, Observation, Predictions, Watch
+from critter.robot.node import EVERY, NEWEST, Context, Inbox, Node
 from critter.robot.settings import Count, Fraction, Settings
 
 Gamma = Annotated[float, msgspec.Meta(ge=0, le=limits.LARGEST_GAMMA)]
@@ -38,8 +38,9 @@ class Predictor(Node):
     """Learns thousands of TD predictions of the robot's senses."""
 
     Settings = PredictorSettings
-    inputs = {Observation: EVERY}
-    outputs = (Predictions, Metrics)
+    inputs = {Observation: EVERY, Watch: NEWEST}
+    optional_inputs = (Watch,)
+    outputs = (Predictions, AllPredictions, Metrics)
 
     def __init__(self, settings: PredictorSettings, context: Context) -> None:
         super().__init__(settings, context)
@@ -57,16 +58,19 @@ class Predictor(Node):
         self._stride = round(context.period / spec.period)
         self._seq = -1
         self._steps = 0
+        self._watched_until = 0.0
         self._metrics_due = _METRICS_SECONDS
 
     def step(self, now: float, inbox: Inbox) -> Iterator[Message]:
+        if inbox[Watch]:
+            self._watched_until = now + WATCH_SECONDS
         for observation in inbox[Observation]:
             if observation.seq != self._seq + 1:
                 self._nexting.break_stream()
                 self._checker.clear()
             self._seq = observation.seq
             if observation.seq % self._stride == 0:
-                yield self._predict(observation)
+                yield from self._predict(observation, now < self._watched_until)
         if now >= self._metrics_due:
             self._metrics_due = now // _METRICS_SECONDS * _METRICS_SECONDS + _METRICS_SECONDS
             medians = zip(self._scale_names(), map(median_error, self._checker.errors()), strict=True)
@@ -103,20 +107,17 @@ class Predictor(Node):
             "features": self._nexting.coder.n_features,
         }
 
-    def _predict(self, observation: Observation) -> Predictions:
+    def _predict(self, observation: Observation, watched: bool) -> Iterator[Predictions]:
         readings = observation.values[self._columns].astype(float)
         readings[np.isinf(readings)] = np.nan
         values = self._nexting.step(readings[None], observation.action[None], learn=not self.context.frozen)[0]
         self._steps += not self.context.frozen
         self._checker.add(readings, values)
-        return Predictions(
-            observation.seq,
-            observation.t,
-            self._published,
-            list(self.settings.gammas),
-            readings[self._chosen].astype(np.float32),
-            values[:, self._chosen].astype(np.float32).ravel(),
-        )
+        some = Predictions, self._published, self._chosen
+        every = AllPredictions, self._names, np.arange(len(self._names))
+        for kind, names, chosen in (some, every) if watched else (some,):
+            signals, predicted = readings[chosen].astype(np.float32), values[:, chosen].astype(np.float32).ravel()
+            yield kind(observation.seq, observation.t, names, list(self.settings.gammas), signals, predicted)
 
     def _one_of_each_kind(self) -> list[str]:
         kinds = {c.kind or c.name: c.name for c in reversed(self._channels) if c.kind not in ("bump", "accel")}

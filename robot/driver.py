@@ -14,8 +14,11 @@ import numpy as np
 from critter.robot.errors import CritterError
 from critter.robot.gate import Decision, Gate
 from critter.robot.messages import (
+    WATCH_SECONDS,
     Command,
+    Cue,
     End,
+    Frame,
     Glance,
     Goal,
     Hold,
@@ -27,7 +30,9 @@ from critter.robot.messages import (
     Rig,
     Status,
     Stop,
+    Takeover,
     Truth,
+    Watch,
 )
 from critter.robot.node import EVERY, Context, Inbox, Node
 from critter.robot.spec import Robot, Trouble
@@ -45,6 +50,8 @@ class Oversight:
 
     heard: float = math.inf
     """When the launcher was last heard, on `time.monotonic`'s clock. It stays infinite if it need not be."""
+    live: bool = False
+    """Time is real, so cameras can stream."""
     objects: str = ""
     unproven: bool = False
     """Weights from elsewhere have been loaded."""
@@ -60,8 +67,8 @@ class Driver(Node):
     `latch_file`, given on hardware, carries a latched stop through a restart.
     """
 
-    inputs = {Command: EVERY, Stop: EVERY, End: EVERY, Look: EVERY, Rig: EVERY, Status: EVERY, Hold: EVERY}
-    outputs = (Observation, Truth, Stop, Picture, Glance, Layout, Goal, Status)
+    inputs = dict.fromkeys((Command, Stop, End, Look, Rig, Status, Hold, Takeover, Watch, Cue), EVERY)
+    outputs = (Observation, Truth, Stop, Picture, Glance, Layout, Goal, Status, Frame)
     backlog = float("inf")  # an emergency stop is never too old, and the gate refuses old commands itself
     finished = False
     """A node has asked for the end of the run."""
@@ -78,6 +85,7 @@ class Driver(Node):
         self._facts: dict[str, Any] = {}
         self._looks: set[bool] = set()
         self._hand = False
+        self._filming_until = -math.inf
         self._still = context.spec.action()
         self._still.flags.writeable = False
         self._observations = 0
@@ -94,16 +102,21 @@ class Driver(Node):
             self._encode = encode
 
     def step(self, now: float, inbox: Inbox) -> Iterator[Message]:
+        began = time.monotonic()
         for stop in inbox.envelopes(Stop):
             if not stop.message.clear:
                 self._gate.latch(stop.message.reason)
             elif stop.sender == OPERATOR:
                 self._gate.clear()
         news = list(self._heed(now))
-        for command in inbox[Command]:
-            if self._robot.teleop_only and command.priority != "teleop":
+        for asked in inbox.envelopes(Command):
+            if self._robot.teleop_only and asked.message.priority != "teleop":
                 raise CritterError(self._robot.teleop_only)
-            self._gate.offer(command, now)
+            self._gate.manual |= asked.sender == OPERATOR
+            self._gate.offer(asked.message, now)
+        for takeover in inbox.envelopes(Takeover):
+            if takeover.sender == OPERATOR:
+                self._gate.manual = takeover.message.on
         if self._gate.guard:
             for rig in inbox[Rig]:
                 self._gate.guard.calibrate(rig)
@@ -113,6 +126,8 @@ class Driver(Node):
         yield from news
         if self._encode:
             yield from self._answer(now, inbox, self._encode)
+        if self._oversight.live:
+            yield from self._film(now, inbox, began)
         if inbox[End]:
             self.finished = True
 
@@ -187,6 +202,17 @@ class Driver(Node):
             yield Picture(seq, now - robot.picture_age, encode(image))
             if layout := robot.layout(seq, now):
                 yield layout
+
+    def _film(self, now: float, inbox: Inbox, began: float) -> Iterator[Frame]:
+        """Once there has been an episode, the cameras stream whether or not anybody watches."""
+        if inbox[Cue] or any(watch.for_good for watch in inbox[Watch]):
+            self._filming_until = math.inf
+        elif inbox[Watch]:
+            self._filming_until = max(self._filming_until, now + WATCH_SECONDS)
+        if now < self._filming_until:
+            frames = self._robot.frames()
+            now += time.monotonic() - began  # their ages are of this moment
+            yield from (Frame(now - age, camera, number, data) for camera, number, age, data in frames)
 
     def _observe(self, now: float, decision: Decision) -> Iterator[Message]:
         spec = self.context.spec

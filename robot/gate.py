@@ -35,6 +35,8 @@ class Gate:
         self.session = secrets.randbits(62) + 1
         self.latched: str | None = None
         self.paused = ""
+        self.manual = False
+        """A person has control, so policies and reflexes are not heeded even while that person does nothing."""
         self.refused: Counter[str] = Counter()
         self.clipped = 0
         self._low, self._high = (limit.astype(np.float32) for limit in bounds(spec.actions))
@@ -105,11 +107,11 @@ class Gate:
             return Decision(None, f"latched: {self.latched}")
         if self.paused:
             return Decision(None, f"paused: {self.paused}")
-        for priority in _HIGHEST_FIRST:
+        for priority in _HIGHEST_FIRST[: 1 if self.manual else None]:
             held = self._held.get(priority)
             if held and now < held[0] - _ROUNDING:
                 return held[1]
-        return Decision(None, "stopped")
+        return Decision(None, "teleop" if self.manual else "stopped")
 
     def observe(self, values: np.ndarray, now: float) -> int:
         """Check a reading against the trips, and give it its sequence number."""

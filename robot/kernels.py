@@ -15,7 +15,7 @@ class kernel:
     _inline = "never"
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+        self.py_func = function
         update_wrapper(self, function)
 
     def __call__(self, *arguments: Any) -> Any:
@@ -25,7 +25,7 @@ class kernel:
     def _compiled(self) -> Any:
         from numba import njit
 
-        return njit(cache=True, nogil=True, inline=self._inline)(self._function)
+        return njit(cache=True, nogil=True, inline=self._inline)(self.py_func)
 
     @property
     def _numba_type_(self) -> Any:
@@ -42,7 +42,3 @@ class inlined(kernel):
     def targetoptions(self) -> dict[str, Any]:
         """With `py_func`, what numba looks for on a function that it may inline."""
         return self._compiled.targetoptions
-
-    @property
-    def py_func(self) -> Callable[..., Any]:
-        return self._function

@@ -1,13 +1,16 @@
 """Everything that nodes say to each other, and the one table of topics."""
 
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 
 COMMAND_TIMEOUT = 0.2
 """Seconds for which a command can hold, and for which an observation can be answered."""
+
+WATCH_SECONDS = 2.0
+"""For which a `Watch` holds."""
 
 Priority = Literal["policy", "reflex", "teleop"]
 
@@ -234,6 +237,12 @@ class Rig(Message, frozen=True):
     height: int
     error: float
     """The fit's root mean square error, in pixels."""
+
+    @classmethod
+    def of(cls, saved: Mapping[str, Any], t: float) -> "Rig":
+        """From a camera's `saved`."""
+        zeros, sag, plane, camera = (np.array(saved[name], np.float32) for name in ("zeros", "sag", "plane", "camera"))
+        return cls(t, zeros, sag, plane, camera, saved["width"], saved["height"], saved["error"])
 
 
 class Push(Message, frozen=True):

@@ -12,8 +12,13 @@ from critter.robot.errors import CritterError
 
 
 def encode(image: np.ndarray) -> bytes:
+    return encode_bgr(cv2.cvtColor(image, cv2.COLOR_RGB2BGR))
+
+
+def encode_bgr(image: np.ndarray) -> bytes:
+    """In OpenCV's own order of colours."""
     options = [cv2.IMWRITE_JPEG_QUALITY, 88, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_422]
-    return cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), options)[1].tobytes()
+    return cv2.imencode(".jpg", image, options)[1].tobytes()
 
 
 def decode(data: bytes, what: str = "A picture") -> np.ndarray:

@@ -24,6 +24,14 @@ def recorded(tmp_path_factory):
     return run("wall-follow", seconds=20, seed=4, out=tmp_path_factory.mktemp("recorded") / "run").folder
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share `played` go to one worker, so that it is made once."""
+    for item in items:
+        if "played" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("played"))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield

@@ -1,6 +1,7 @@
 """Robots, nodes and helpers that tests share."""
 
 import os
+import re
 import subprocess
 import sys
 import time
@@ -153,6 +154,7 @@ def write_launch(actor="", more=""):
     return "drive.toml"
 
 
+_OURS = re.compile(r"critter\.launch|janitor\.py|deadman\.py|^--multiprocessing-fork")
 CRITTER = [sys.executable, "-m", "critter.launch"]
 
 
@@ -174,7 +176,7 @@ def survivors():
     return [
         process
         for process in psutil.process_iter(["cwd", "cmdline"])
-        if process.info["cwd"] == str(Path.cwd()) and any("launch" in word for word in process.info["cmdline"] or ())
+        if process.info["cwd"] == str(Path.cwd()) and any(_OURS.search(w) for w in process.info["cmdline"] or ())
         if process.pid != os.getpid()
     ]
 
@@ -188,7 +190,8 @@ def started(*arguments, **options):
     """`critter run` in the background, writing to the folder `out`. It must leave no process behind."""
     with Path("output.txt").open("w") as output:
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output} | options
-        command = [*CRITTER, "run", "--out", "out", *map(str, arguments), "--seed", "1"]
+        out = [] if "--dataset" in arguments else ["--out", "out"]
+        command = [*CRITTER, "run", *out, *map(str, arguments), "--seed", "1"]
         process = subprocess.Popen(command, start_new_session=True, **streams)
     try:
         yield process

@@ -78,8 +78,7 @@ class Calibrator(Routine):
         yield Status(self.now, "working", "Checking the view against the saved rig.")
         yield from self._in_the_air(_IN_THE_AIR[:: len(_IN_THE_AIR) // _CHECKS][:_CHECKS])
         yield from self.retire()
-        parts = [np.array(saved[name], np.float32) for name in ("zeros", "sag", "plane", "camera")]
-        rig = Rig(self.now, parts[0], parts[1], parts[2], parts[3], saved["width"], saved["height"], saved["error"])
+        rig = Rig.of(saved, self.now)
         off = pixels_off(self.chain, rig, self._sightings) if len(self._sightings) >= _CHECKS - 1 else np.inf
         self._facts = {"saved_rig_holds": bool(off < _MOVED_PIXELS + rig.error), "saved_rig_pixels_off": min(off, 640)}
         if self._facts["saved_rig_holds"]:

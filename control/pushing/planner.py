@@ -24,6 +24,7 @@ from critter.perception.video.clips import Clip
 from critter.perception.video.files import find_model
 from critter.perception.video.learner import NAME
 from critter.robot import pictures
+from critter.robot.driver import OPERATOR
 from critter.robot.errors import CritterError
 from critter.robot.messages import End, Goal, Imagined, Look, Message, Metrics, Move, Push, Status, Weights
 from critter.robot.node import EVERY, NEWEST, Context, Inbox
@@ -83,6 +84,8 @@ class Planner(Pusher):
 
             self._model = load_model(settings.model, context.spec)
         self._goal = settings.goal()
+        self._attended = False
+        """A person at the dashboard has given a goal, and may give more."""
         self._futile: list[np.ndarray] = []
         self._plan_ms: list[float] = []
         self._facts: dict[str, Any] = {"outcome": "unfinished", "pushes": 0, "weights_taken": 0}
@@ -93,8 +96,10 @@ class Planner(Pusher):
         self._choose(scene, [target], 0.01, 1, msgspec.structs.replace(settings, samples=16, rounds=1))
 
     def step(self, now: float, inbox: Inbox) -> Iterator[Message]:
-        for goal in inbox[Goal]:
-            self._goal = self._goal or goal
+        for goal in inbox.envelopes(Goal):
+            self._attended |= goal.sender == OPERATOR
+            if not self._goal or goal.sender == OPERATOR:
+                self._goal = goal.message
         for weights in inbox[Weights]:
             if self._model and weights.name == NAME and np.isfinite(weights.array).all():
                 self._model.take_flat(weights.array)
@@ -103,21 +108,28 @@ class Planner(Pusher):
 
     def script(self) -> Script[None]:
         yield from self.calibrated()
-        if self._goal:
-            yield self._goal  # for the record
-        else:
+        if not self._goal:
             yield from self.see()
             yield Status(self.now, "needs a goal", "Waiting for a goal.")
-        while not self._goal:
-            yield None
-        try:
-            finished, why = yield from self._pursue(self._goal)
-        except LostError as error:
-            finished, why = False, str(error)
-        self._facts |= {"outcome": "finished" if finished else "gave up", "why": why}
-        yield Status(self.now, "finished", why) if finished else Status(self.now, "gave up", f"Gave up. {why}")
-        yield from self.reported()
-        yield End()
+        elif not self._attended:
+            yield self._goal  # for the record
+        while True:
+            while not (goal := self._goal):
+                yield None
+            if self._attended:
+                yield Status(self.now, "working", "Pushing to your goal.")
+            try:
+                finished, why = yield from self._pursue(goal)
+            except LostError as error:
+                finished, why = False, str(error)
+            if self._goal is goal:
+                self._goal = None
+                self._facts |= {"outcome": "finished" if finished else "gave up", "why": why}
+                yield Status(self.now, "finished", why) if finished else Status(self.now, "gave up", f"Gave up. {why}")
+                yield from self.reported()
+            if not self._attended:
+                yield End()
+                return
 
     def summary(self) -> dict[str, Any]:
         return self._facts | {"plan_ms": [round(ms, 2) for ms in self._plan_ms]}
@@ -127,10 +139,11 @@ class Planner(Pusher):
         tracker = Tracker(self.view, goal, pictures.decode(picture.data))
         pushed: tuple[Piece, Fit] | tuple[()] = ()
         nearest, stale, line = np.inf, 0, np.zeros(2, complex)
-        while True:
+        earlier = self._facts["pushes"]
+        while self._goal is goal:
             began = time.perf_counter()  # only for the summary
             scene, targets = tracker.update(pictures.decode(picture.data), *pushed)
-            errors, made = np.array([target.error for target in targets]), self._facts["pushes"]
+            errors, made = np.array([target.error for target in targets]), self._facts["pushes"] - earlier
             yield Metrics(self.now, {"goal_cm": 100 * float(errors.max())})
             stuck = pushed and any(abs(piece.centre - pushed[0].centre) < 0.0007 for piece in scene.pieces)
             self._futile = [*self._futile, line] if stuck else []
@@ -158,6 +171,7 @@ class Planner(Pusher):
             self._facts["pushes"] += 1
             if spoilt:
                 pushed = piece, Fit(1, 0, 0)
+        return False, "Another goal was given."
 
     def _choose(
         self, scene: Scene, targets: list[Target], metres: float, care: float, settings: SearchSettings

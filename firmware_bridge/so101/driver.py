@@ -51,6 +51,7 @@ class So101(Device):
     title = "an SO-101"
     baud = sts.BAUDS[0]
     spec = SPEC
+    polled = True
     leader = False
 
     def __init__(self, settings: DeviceSettings, seed: int) -> None:
@@ -150,7 +151,8 @@ class So101(Device):
         if self._slack is None:
             self._slack = (self._angles - action).tolist()
         elif any(self._slack):
-            self._slack = (self._slack - np.clip(self._slack, -_RAMP * SPEC.period, _RAMP * SPEC.period)).tolist()
+            most = _RAMP * self.spec.period
+            self._slack = (self._slack - np.clip(self._slack, -most, most)).tolist()
         self._goal = (action + self._slack if any(self._slack) else action).tolist()
         goals = self._joints.goals(self._goal)
         if len(self._powered) < len(SERVOS):

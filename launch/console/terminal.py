@@ -2,6 +2,7 @@
 
 import os
 import queue
+import re
 import select
 import sys
 import termios
@@ -26,6 +27,9 @@ from critter.robot.node import Envelope
 from critter.robot.runtime.hosts import ROBOT
 
 _BARS = "▁▂▃▄▅▆▇█"
+_ESCAPE = re.compile(r"\x1b[\[O][0-9;]*[@-~]")
+_ARROWS = {"A": "w", "B": "s", "C": "d", "D": "a"}
+_MOST_KEYS = 3
 _HISTORY = 400
 _RECENT = 10
 _AVERAGED = ("in_band", "wall_speed", "reward")
@@ -97,10 +101,18 @@ class Terminal:
         with suppress(OSError):
             while not self._done.is_set():
                 if select.select([keyboard], [], [], _FRAME_SECONDS)[0]:
-                    if not (key := os.read(keyboard, 1)):
+                    if not (typed := os.read(keyboard, 64).decode(errors="replace")):
                         return
-                    if key in b" c":
-                        self._session.control.posts.append(Stop(clear=key == b"c"))
+                    self._press(_ESCAPE.sub(lambda found: _ARROWS.get(found[0][-1], ""), typed).lower())
+
+    def _press(self, keys: str) -> None:
+        """The emergency stop depends on nothing else. Many keys at once were pasted, not pressed."""
+        desk = self._session.desk
+        for key in keys:
+            if key in " c" and (key == " " or len(keys) == 1):
+                self._session.control.posts.append(Stop(clear=key == "c"))
+            elif desk and len(set(keys)) <= _MOST_KEYS:
+                desk.press(key)
 
     def _paint(self) -> None:
         console = self._console
@@ -116,7 +128,11 @@ class Terminal:
                 elif self._health and time.monotonic() >= line_due:
                     line_due = time.monotonic() + _LINE_SECONDS
                     figures = (f"{label}: {value}" for _, label, value, _ in self._figures())
-                    console.print(" | ".join([self._clock(), *figures]), soft_wrap=True)
+                    console.print(" | ".join([self._clock(), *figures, *self._desk_line()]), soft_wrap=True)
+
+    def _desk_line(self) -> list[str]:
+        desk = self._session.desk
+        return [desk.line] if desk and desk.line else []
 
     def _seconds(self) -> float:
         return max((health.t for health in self._health.values()), default=0.0)
@@ -157,7 +173,15 @@ class Terminal:
             status += f"   silent: {', '.join(behind)}"
         keys = "space: emergency stop   c: clear it   " * self._keys + "Ctrl-C: end and save"
         stop = [Text(f" STOPPED: {self._latched} ", "bold white on red")] if self._latched else []
-        return Group(top, table, Text(status, "dim"), *stop, Text(keys, "dim"))
+        hints = [keys]
+        if (desk := self._session.desk) and self._keys:
+            drives = self._session.plan.drives_itself
+            hints.insert(0, desk.keys() + "   m: tool or joints" * desk.has_arm + "   h: hand back" * drives)
+            hints[1:1] = ["Enter: start or stop an episode   y/n: success or failure   r: redo   x: discard"] * (
+                not drives
+            )
+        lines = [Text(line, "bold") for line in self._desk_line()]
+        return Group(top, table, Text(status, "dim"), *lines, *stop, *(Text(hint, "dim") for hint in hints))
 
 
 def _sparkline(values: list[float], width: int = 24) -> str:

@@ -86,7 +86,7 @@ def _save(name: str, rig: SavedRig, replaces: bool = False) -> None:
     if replaces:
         typer.confirm(f"There is already a rig '{name}'. Replace it?", abort=True)
     write_rig(rig_path(name), rig)
-    use = f"--set leader.port={rig.port}" if rig.leader else f"--rig {name}"
+    use = f"--leader {rig.port}" if rig.leader else f"--rig {name}"
     print(f"Saved {rig_path(name)}{', with its view' * bool(rig.view)}. Use it with {use}", flush=True)
 
 

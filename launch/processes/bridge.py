@@ -6,6 +6,7 @@ from pathlib import Path
 
 from critter.launch.processes.link import Opened
 from critter.launch.wiring import Plan
+from critter.robot.driver import OPERATOR
 from critter.robot.messages import Message
 from critter.robot.runtime.bus import Bus
 from critter.robot.runtime.hosts import Control
@@ -18,6 +19,8 @@ class Bridge:
         self.counts: Counter[str] = Counter()
         self.unproven = False
         """Weights from elsewhere have been loaded on the other machine. The supervisor clears it."""
+        self.free: int | None = None
+        """Bytes on the disk of a robot on the other machine."""
 
     @property
     def objection(self) -> str:
@@ -47,4 +50,5 @@ class Bridge:
         self.bus.close()
 
     def join_bus(self, folder: Path, plan: Plan, body: Opened, kinds: Iterable[type[Message]]) -> None:
-        self.bus = Bus(folder, plan.elsewhere, body.spec.name, plan.processes_here, kinds)
+        desk = [OPERATOR] * (plan.side == "operator")
+        self.bus = Bus(folder, plan.elsewhere, body.spec.name, [*plan.processes_here, *desk], kinds)

@@ -33,6 +33,8 @@ class Job(Note):
     restarted: bool
     side: Side
     origin: str
+    guests: list[str]
+    """Ends of the bus that belong to no process of this machine's plan: a desk, or a bridge."""
 
 
 class Opened(Note):

@@ -10,11 +10,12 @@ import subprocess
 import sys
 import tempfile
 import time
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from critter.launch.assembly import Outcome
 from critter.launch.origins import is_real, made_elsewhere
@@ -39,11 +40,15 @@ from critter.launch.processes.link import (
 from critter.launch.processes.overseer import Overseer
 from critter.launch.signals import ENDINGS
 from critter.launch.wiring import SUPERVISOR, Plan
+from critter.robot.driver import OPERATOR
 from critter.robot.errors import CritterError
 from critter.robot.messages import Health, Metrics, Status, Stop
 from critter.robot.node import Envelope
 from critter.robot.runtime.bus import Bus
 from critter.robot.runtime.hosts import ROBOT, Control
+
+if TYPE_CHECKING:
+    from critter.launch.desk.live import Desk
 
 _RESTARTS_A_MINUTE = 10
 _LEAD_SECONDS = 0.03
@@ -95,8 +100,9 @@ class Supervisor:
         tell: Callable[[str], None],
         bridge: Bridge | None = None,
         body: Opened | None = None,
+        desk: "Desk | None" = None,
     ) -> None:
-        self._bridge, self._body = bridge, body
+        self._bridge, self._body, self._desk = bridge, body, desk
         self._overseer = Overseer() if plan.launch.port or bridge else None
         self._plan, self._folder, self._lockstep = plan, folder, lockstep
         self._control, self._watch, self._tell = control, watch, tell
@@ -157,6 +163,7 @@ class Supervisor:
             theirs.close()
         child = self._children[name] = _Child(name, process, Link(ours))
         plan, folder = self._plan, str(self._folder) if self._folder else None
+        guests = [OPERATOR] * bool(self._desk) + [plan.elsewhere] * bool(self._bridge)
         child.link.send(
             Job(
                 plan.launch,
@@ -168,6 +175,7 @@ class Supervisor:
                 self.began,
                 plan.side,
                 plan.origin,
+                guests,
             )
         )
         if self._opened:
@@ -195,6 +203,8 @@ class Supervisor:
             self._children[ROBOT].link.send(Post(self._control.posts.popleft()))
         if self._control.stop:
             self._end()
+        if self._desk and (crash := self._desk.failure):
+            self._end(CrashError(f"The dashboard crashed: {crash!r}", "".join(traceback.format_exception(crash))))
         if self._overseer and self._janitor.poll() is not None:
             self._end(CrashError("The janitor's process was killed, so the run was stopped."))
         if self._overseer and self._opened and ROBOT in self._children:
@@ -211,6 +221,8 @@ class Supervisor:
     def _unwell(self) -> str:
         if not (self._overseer and is_real(self._plan.origin)) and self._go:
             return ""
+        if self._desk and not self._desk.ready:
+            return "the dashboard is starting"
         working = {name: child for name, child in self._children.items() if not child.done}
         if starting := [name for name, child in working.items() if not child.ready]:
             return f"the process '{starting[0]}' is starting"
@@ -244,6 +256,8 @@ class Supervisor:
         self._bus = Bus(folder, SUPERVISOR, body.spec.name, self._plan.processes, (Metrics, Health, Status, Stop))
         if self._bridge:
             self._bridge.attach(folder, self._plan, body, self._control, self._tell)
+        if self._desk:
+            self._desk.attach(folder, self._plan, body, self._control, self._bridge, self._tell)
         self._broadcast(body)
 
     def _on_note(self, child: _Child, note: Note) -> None:
@@ -334,6 +348,8 @@ class Supervisor:
                 child.process.wait(janitor.GRACE_SECONDS)
             child.process.kill()
             child.process.wait()
+        if self._desk:
+            self._desk.close()
         if self._bridge and self._opened:
             self._bridge.finish(str(self._failure or ""))
         if self._bus:

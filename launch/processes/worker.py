@@ -37,6 +37,7 @@ from critter.launch.signals import ENDINGS
 from critter.launch.wiring import RECORDER, SUPERVISOR, Plan, make_plan
 from critter.robot.driver import Driver, Oversight
 from critter.robot.errors import CritterError
+from critter.robot.messages import Cue
 from critter.robot.runtime.bus import Bus, Clock
 from critter.robot.runtime.hosts import ROBOT, Control, Lockstep, Peers, RealTime
 from critter.robot.runtime.slot import ticks
@@ -81,6 +82,7 @@ class Worker:
         name, folder = job.process, Path(job.folder) if job.folder else None
         plan = make_plan(job.launch, record=RECORDER in job.launch.nodes, side=job.side, origin=job.origin)
         self._others = plan.processes
+        self._oversight.live = not job.lockstep
         if name == ROBOT:
             robot = cleanup.enter_context(opened(plan.robot, plan.launch.port))
             self._link.send(Opened(robot.spec, robot.scene(), plan.origin))
@@ -88,7 +90,10 @@ class Worker:
         stage = build_stage(plan, plan.within(name), body.spec, body.scene, folder, self._oversight, self._tell)
         peers = _peers(plan, name, body.spec)
         kinds = {kind for part in plan.within(name) for kind in part.kind.inputs} | {Clock}
-        bus = Bus(Path(job.bus), name, body.spec.name, peers.sources, kinds, job.lockstep, self._abandoned)
+        kinds -= {Cue} if job.side == "operator" else set()  # episodes are kept where nothing can drop out
+        bus = Bus(
+            Path(job.bus), name, body.spec.name, {*peers.sources, *job.guests}, kinds, job.lockstep, self._abandoned
+        )
         cleanup.callback(bus.close)
         readers = {SUPERVISOR, *(part.process for part in plan.parts if plan.reads(part, name))}
         while not job.restarted and not bus.joined(readers):

@@ -20,7 +20,7 @@ from critter.launch.remote.keys import Keys, as_hex
 from critter.launch.remote.protocol import Beat, Bye, Frames, Hello, Note, Refusal, Time, Welcome
 from critter.launch.wiring import RECORDER, Plan
 from critter.robot.errors import CritterError
-from critter.robot.messages import TOPICS, Stop
+from critter.robot.messages import TOPICS, AllPredictions, Stop
 from critter.robot.node import Envelope
 from critter.robot.runtime.hosts import Control
 
@@ -65,7 +65,8 @@ class OperatorEnd(Bridge):
 
     def attach(self, folder: Path, plan: Plan, body: Opened, control: Control, tell: Callable[[str], None]) -> None:
         assert self.welcome
-        self.join_bus(folder, plan, body, {kind for part in plan.here for kind in part.sends})
+        sent = {kind for part in plan.here for kind in part.sends}
+        self.join_bus(folder, plan, body, {*protocol.FROM_THE_DESK, *(sent - {AllPredictions})})
         self._serving, self._control, self._tell = self.welcome.run, control, tell
 
     @property
@@ -173,6 +174,7 @@ class OperatorEnd(Bridge):
             return
         elif isinstance(got, Time):
             self._stops = [entry for entry in self._stops if entry[0] > got.stops]
+            self.free = got.free
             if got.t is not None and math.isfinite(got.t):
                 self._starts.append(now - got.t)
         elif isinstance(got, list):

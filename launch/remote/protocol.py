@@ -13,7 +13,7 @@ import msgspec
 from critter.launch.processes.link import Opened
 from critter.launch.schema import Launch
 from critter.robot.errors import CritterError
-from critter.robot.messages import TOPICS, Message, Stop
+from critter.robot.messages import TOPICS, Command, Cue, Goal, Message, Stop, Takeover, Watch
 from critter.robot.node import Envelope
 from critter.robot.runtime.codec import Codec, by_topic
 
@@ -23,6 +23,7 @@ MESSAGE_BYTES = 64 << 20
 NOTE_SECONDS = 0.1
 LOST_SECONDS = 4.0
 """Of silence, after which a connection is given up for a new one."""
+FROM_THE_DESK = Command, Takeover, Cue, Goal, Watch
 _NOTE = b"\0"
 """No topic's name begins with it."""
 
@@ -68,6 +69,8 @@ class Time(Note):
     t: float | None
     """None until its run has begun."""
     stops: int
+    free: int | None
+    """Bytes, on the disk of its recording."""
 
 
 class Bye(Note):

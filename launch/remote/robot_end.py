@@ -2,6 +2,7 @@
 
 import math
 import secrets
+import shutil
 import socket
 import time
 from collections.abc import Callable
@@ -18,13 +19,15 @@ from critter.launch.remote import protocol
 from critter.launch.remote.keys import Keys, as_hex
 from critter.launch.remote.protocol import Beat, Bye, Frames, Hello, Note, Refusal, Time, Welcome
 from critter.launch.wiring import RECORDER, Plan
+from critter.robot.driver import OPERATOR
 from critter.robot.errors import CritterError
-from critter.robot.messages import TOPICS, Rig
+from critter.robot.messages import TOPICS, WATCH_SECONDS, Episode, Frame, Rig, Watch
 from critter.robot.node import Envelope
 from critter.robot.runtime.hosts import Control
 
 _SILENCE = 0.14
 _BATCH_SECONDS = 0.04
+_PREVIEW_SECONDS = 0.18
 _QUEUED = 200
 """Messages, or a few seconds' worth. More are dropped, and the learners count the gap."""
 _MOST_AT_ONCE = 200
@@ -33,8 +36,9 @@ _MOST_STRANGERS = 16
 
 
 class RobotEnd(Bridge):
-    def __init__(self, address: str, digest: str, unattended: bool) -> None:
+    def __init__(self, address: str, digest: str, unattended: bool, folder: Path) -> None:
         super().__init__()
+        self._folder = folder
         self._host, self._port = protocol.split_address(address, "--listen")
         self._digest, self._unattended = digest, unattended
         self._keys = Keys()
@@ -46,7 +50,10 @@ class RobotEnd(Bridge):
         self._heard = self._well = self._noted = self._batched = -math.inf
         self._flowing = self._distrusted = False
         self._outbox: list[Envelope[Any]] = []
-        self._rig: list[Envelope[Any]] = []
+        self._standing: dict[int | None, Envelope[Any]] = {}
+        """What an operator who joins later needs too: the rig, and each episode."""
+        self._previewed: dict[str, float] = {}
+        self._watched = -math.inf
         self._strangers: list[bytes] = []
         self._held = ExitStack()
         try:
@@ -59,8 +66,8 @@ class RobotEnd(Bridge):
         far = plan.within(plan.elsewhere)
         recorded = {kind for kind, topic in TOPICS.items() if topic.recorded}
         self.join_bus(folder, plan, body, recorded.union(*(part.kind.inputs for part in far)))
-        self._frames = Frames({kind for part in far for kind in part.sends})
-        self._senders = {part.name for part in far}
+        self._frames = Frames({*protocol.FROM_THE_DESK, *(kind for part in far for kind in part.sends)})
+        self._senders = {OPERATOR, *(part.name for part in far)}
         self._launch, self._body, self._control, self._tell = plan.launch, body, control, tell
         tell(f"Listening on port {self._port}. On the other machine, run this launch file with --connect.")
 
@@ -82,7 +89,7 @@ class RobotEnd(Bridge):
             self._flush()
         if now - self._noted > protocol.NOTE_SECONDS:
             self._noted = now
-            self._send(Time(None if start is None else now - start, self._stops))
+            self._send(Time(None if start is None else now - start, self._stops, shutil.disk_usage(self._folder).free))
         for key in self._strangers[self.counts["strangers"] :]:
             self.counts["strangers"] += 1
             self._tell(f"Refused a machine whose key is not listed: {as_hex(key)}")
@@ -148,6 +155,8 @@ class RobotEnd(Bridge):
             return
         elif isinstance(got, list):
             self.bus.send([envelope for envelope in got if envelope.sender in self._senders])
+            if got and type(got[0].message) is Watch:
+                self._watched = now
         elif isinstance(got, Bye):
             self._peer, self._flowing, self._well = None, False, -math.inf
         elif isinstance(got, Beat):
@@ -161,7 +170,7 @@ class RobotEnd(Bridge):
             if got.count > self._count:
                 self._count, self._well = got.count, now if got.well else -math.inf
             if got.well and not self._flowing:
-                self._flowing, self._outbox = True, list(self._rig)
+                self._flowing, self._outbox = True, list(self._standing.values())
 
     def _greet(self, peer: bytes, hello: Hello, now: float) -> None:
         why = ""
@@ -184,10 +193,20 @@ class RobotEnd(Bridge):
 
     def _gather(self) -> None:
         while (batch := self.bus.receive()) is not None:
-            if batch and type(batch[0].message) is Rig:  # a learner that joins later needs it too
-                self._rig = batch
-            if self._flowing:
-                self._outbox += [envelope for envelope in batch if envelope.sender != RECORDER]
+            for envelope in batch:
+                if isinstance(message := envelope.message, Rig | Episode):
+                    self._standing[getattr(message, "number", None)] = envelope
+                if self._flowing and self._crosses(envelope):
+                    self._outbox.append(envelope)
+
+    def _crosses(self, envelope: Envelope[Any]) -> bool:
+        """Of a camera's stream, only a few frames a second and only while someone watches: all would choke Wi-Fi."""
+        if type(frame := envelope.message) is not Frame:
+            return envelope.sender != RECORDER or type(envelope.message) is Episode
+        now = time.monotonic()
+        if due := now - self._watched < WATCH_SECONDS and now - self._previewed.get(frame.camera, 0) > _PREVIEW_SECONDS:
+            self._previewed[frame.camera] = now
+        return due
 
     def _flush(self) -> None:
         outbox, self._outbox = self._outbox, []

@@ -5,7 +5,7 @@ import math
 import tempfile
 from collections import deque
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
@@ -20,6 +20,7 @@ from critter.robot.spec import Camera, Robot
 from critter.sim.bullet import Bullet
 from critter.sim.table import servos, urdf
 from critter.sim.table.objects import check_all, load, urdf_files
+from critter.sim.table.renderer import Renderer
 from critter.sim.table.shapes import SHAPES
 from critter.sim.table.table import Table
 from critter.sim.table.tasks import RULES, TaskName
@@ -40,7 +41,7 @@ class So101Settings(Settings, frozen=True):
     """Objects on the table, unless a task says."""
     deal: bool = True
     """Put out new objects between episodes, and when asked for help. Nobody does that at a real table."""
-    task: TaskName | None = None
+    task: TaskName | Literal["none"] | None = None
     """What to ask for when a planner needs a goal."""
     hands: tuple[float, ...] = ()
     """Robot times at which a hand reaches in, for four seconds."""
@@ -52,7 +53,7 @@ class So101(Robot):
     """An SO-101 arm at a table with objects on it, and a webcam, at 50 Hz."""
 
     Settings = So101Settings
-    spec = msgspec.structs.replace(SPEC, camera=Camera(*SIZE, _MOST_LAG))
+    spec = msgspec.structs.replace(SPEC, camera=Camera(*SIZE, _MOST_LAG), cameras=("front",))
     scorer = "table-score"
 
     def __init__(self, settings: So101Settings, seed: int) -> None:
@@ -82,6 +83,7 @@ class So101(Robot):
         self.camera_recipe = np.array([0.2, 0, height]), looks
         """The arguments of a `Webcam` like its own."""
         self._webcam = Webcam(*copy.deepcopy(self.camera_recipe))
+        self._renderer: Renderer | None = None
         self.brakes: dict[int, float] = {}
         """Joints that resist with this torque, whatever their servos want."""
         self._hand = urdf.write_hand(folder), rig.uniform(-1.4, 1.4)
@@ -98,7 +100,8 @@ class So101(Robot):
 
         axis = self._chain.frames(self._angles)[PAN + 1, :2, 3]
         self._table = Table(bullet, height, self._webcam.table_colour, axis, self._source, folder, things)
-        self.task = self.settings.task and self._table.set_task(self.settings.task, self._webcam.lens)
+        name = None if self.settings.task == "none" else self.settings.task
+        self.task = name and self._table.set_task(name, self._webcam.lens)
         if not self.task:
             self._table.deal(self.settings.count)
         self._ticks = self._landings = 0
@@ -137,6 +140,11 @@ class So101(Robot):
     def picture(self, shrink: int) -> np.ndarray:
         return self._webcam.picture(*self._scene(*self._past[0]), shrink)
 
+    def frames(self) -> list[tuple[str, int, float, bytes]]:
+        self._renderer = self._renderer or Renderer(self.camera_recipe)
+        drawn = self._renderer.next(self.snapshot)
+        return [(self.spec.cameras[0], *drawn)] if drawn else []
+
     def snapshot(self) -> tuple[list[Placed], float]:
         """What a camera with no lag would be drawing, and when."""
         return self._scene(self._angles, self._table.placed())
@@ -148,6 +156,8 @@ class So101(Robot):
             self._bullet.resetJointState(self._arm, joint, angle)
 
     def close(self) -> None:
+        if self._renderer:
+            self._renderer.close()
         self._webcam.close()
         self._bullet.close()
         self._scratch.cleanup()

@@ -53,8 +53,8 @@ def test_sna_learns_other_peoples_video_and_needs_its_actions():
         moves.append(int(rng.choice([move for move in (-1, 1) if 2 <= at + move <= 10])))
     np.savez("block.npz", image=frames, action=moves)
     with pytest.raises(CritterError, match="--arch sna"):
-        train("block.npz", "model")
-    summary = train("block.npz", "model", arch="sna", set={"size": 16, "steps": 250, "frames": 4})
+        train("block.npz", "model", arch="flow")
+    summary = train("block.npz", "model", set={"size": 16, "steps": 250, "frames": 4})
     errors = summary["errors"]["1"]["squared"]
     assert summary["held_out"] and errors["model"] < 0.5 * min(errors["copy"], errors["shuffled"])
     with pytest.raises(CritterError, match="did not learn from pushes"):

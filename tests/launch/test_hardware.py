@@ -134,11 +134,10 @@ def test_a_folded_arm_gets_up_waits_for_its_camera_holds_when_a_process_dies_and
 
 
 def test_a_follower_meets_its_leader_slowly_and_ctrl_c_parks_it():
-    launch = Path(__file__).parents[2] / "examples" / "leader.toml"
     pose = (0.6, -1.0, 0.8, 0.9, 0.3, 0.5)
     with emulated("so101") as robot, emulated("so101", "--set", "leader=true", "--seed", 5) as leader:
         leader.order("pose " + " ".join(map(str, pose)))
-        with started(launch, "--port", robot.port, "--set", f"leader.port={leader.port}") as launcher:
+        with started("teleop", "--robot", "so101", "--port", robot.port, "--leader", leader.port) as launcher:
             wait_for(lambda: np.allclose(robot.now()["joints"], pose, atol=0.06))
             launcher.send_signal(signal.SIGINT)
         assert not any(robot.now()["torque"])
