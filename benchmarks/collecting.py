@@ -20,8 +20,8 @@ from pathlib import Path
 import av
 import numpy as np
 import psutil
-from browsing import Client, address
 from common import scratch
+from browsing import Client, address
 from parts import started, survivors
 from rigs import emulated
 
@@ -106,9 +106,8 @@ def collect(port: str, seconds: float, viewers: int = 0) -> None:
     print(
         f"  next episode shown as open after: median {1e3 * np.median(starts):.0f} ms, most {1e3 * max(starts):.0f} ms"
     )
-    print(
-        f"  memory after the first, middle and last episodes: {', '.join(f'{sizes[i]:.0f}' for i in (0, len(sizes) // 2, -1))} MB"
-    )
+    memory = ", ".join(f"{sizes[i]:.0f}" for i in (0, len(sizes) // 2, -1))
+    print(f"  memory after the first, middle and last episodes: {memory} MB")
 
 
 def watch(url: str, viewers: int) -> None:
@@ -146,9 +145,7 @@ def kills(port: str, count: int) -> None:
         broken += sum(losses(recording, episode)[1] > 0 or episode.end > recording.seconds for episode in kept.values())
         last = {getattr(m, "camera", ""): m.t for _, m in recording.between(killed - 2, math.inf, Observation, Frame)}
         saved, worst = saved + len(kept), max(worst, killed - min(last.values()))
-    print(
-        f"{count} kills: {saved} episodes saved, {broken} of them not whole; at most {1e3 * worst:.0f} ms of an open one lost"
-    )
+    print(f"{count} kills: {saved} episodes saved, {broken} not whole; at most {1e3 * worst:.0f} ms lost")
 
 
 if __name__ == "__main__":

@@ -12,8 +12,8 @@ import time
 from contextlib import suppress
 
 import numpy as np
-from browsing import address, chromium, shows
 from common import scratch
+from browsing import address, chromium, shows
 from parts import started, wait_for
 from rigs import emulated, stirred
 
@@ -22,7 +22,8 @@ from critter.robot.pictures import encode
 PRESSES, SECONDS = 40, 10
 WATCH = """
 window.seen = [];
-const figure = document.querySelector("#cameras figure"), copy = new OffscreenCanvas(2, 1).getContext("2d", { willReadFrequently: true });
+const figure = document.querySelector("#cameras figure");
+const copy = new OffscreenCanvas(2, 1).getContext("2d", { willReadFrequently: true });
 new MutationObserver(() => {
   copy.drawImage(figure.firstChild, 0, 0, 64, 32, 0, 0, 2, 1);
   const [low, , , , high] = copy.getImageData(0, 0, 2, 1).data;
