@@ -1,5 +1,6 @@
 """What all other packages share: specs, messages, nodes, their hosts, the safety gate and storage."""
 
+from critter.robot.datasets import open_run
 from critter.robot.errors import CritterError
 from critter.robot.messages import (
     Command,
@@ -56,4 +57,5 @@ __all__ = [
     "Trouble",
     "Truth",
     "Weights",
+    "open_run",
 ]

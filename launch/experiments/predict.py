@@ -13,11 +13,12 @@ from critter.perception.nexting import Nexting
 from critter.perception.returns import median_error, normalised_errors
 from critter.perception.td.bank import GAMMAS
 from critter.robot import limits
+from critter.robot.datasets import open_run
+from critter.robot.datasets.recorded import RecordedRun
 from critter.robot.errors import CritterError, suggest
 from critter.robot.messages import Observation
 from critter.robot.spec import Channel
 from critter.robot.storage.files import check_unused, replacing, write_summary
-from critter.robot.storage.recording import Recording
 from critter.robot.storage.tables import Table, read_table
 
 VERSION = 1
@@ -37,7 +38,7 @@ def predict(
     check_unused(out)
     if not 0 < len(set(gammas)) == len(gammas) or not all(0 <= gamma <= limits.LARGEST_GAMMA for gamma in gammas):
         raise CritterError(f"Discounts must all differ, and be from 0 to {limits.LARGEST_GAMMA}.")
-    table = _read_recording(log) if log.is_dir() or log.suffix.lower() == ".mcap" else read_table(log, decimal)
+    table = _read_run(log) if log.is_dir() or log.suffix.lower() == ".mcap" else read_table(log, decimal)
     chosen = list(dict.fromkeys(_column(log, table.names, name) for name in columns) or range(len(table.names)))
     names, signals = [table.names[i] for i in chosen], table.values[:, chosen]
     if (size := signals.size * len(gammas) * 4) > limits.WEIGHT_BYTES:
@@ -95,17 +96,22 @@ def _column(log: Path, names: list[str], wanted: str) -> int:
     return alike[0]
 
 
-def _read_recording(path: Path) -> Table:
-    recording = Recording(path)
-    width = len(recording.spec.channels)
-    rows = np.fromiter(
-        ((o.seq, o.values) for _, o in recording.read(Observation)), [("seq", int), ("values", float, (width,))]
-    )
-    if len(rows) < 2:
+def _read_run(path: Path) -> Table:
+    """Every observation of each run, or every row of a LeRobot dataset. Nothing is learnt from one into the next."""
+    run = open_run(path)
+    if isinstance(run, RecordedRun):
+        run.same_robot(run.recordings)
+        record = [("seq", int), ("values", float, (len(run.names),))]
+        streams = (recording.read(Observation) for recording in run.recordings.values())
+        parts: list[Any] = [np.fromiter(((o.seq, o.values) for _, o in stream), record) for stream in streams]
+    else:
+        parts = [run.arrays(episode) for episode in run.episodes]
+    if sum(len(part["seq"]) for part in parts) < 2 or not run.names:
         raise CritterError(f"{path} holds too few observations to predict from.")
-    values = np.where(np.isfinite(rows["values"]), rows["values"], np.nan)
-    gaps = np.diff(rows["seq"], prepend=rows["seq"][0] - 1) != 1
-    return Table([channel.name for channel in recording.spec.channels], values, gaps)
+    values = np.concatenate([part["values"] for part in parts], dtype=float)
+    gaps = np.concatenate([np.diff(part["seq"], prepend=-2) != 1 for part in parts])
+    gaps[0] = False
+    return Table(run.names, np.where(np.isfinite(values), values, np.nan), gaps)
 
 
 def _report(log: Path, summary: dict[str, Any], signals: np.ndarray, values: np.ndarray, errors: np.ndarray) -> Page:

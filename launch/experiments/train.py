@@ -4,15 +4,15 @@ import fcntl
 import itertools
 import json
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from critter.perception.video.clips import open_input, read_clips
 from critter.perception.video.files import UNFINISHED, VERSION, WEIGHTS, need_torch
+from critter.perception.video.inputs import Input, open_input
 from critter.robot.errors import CritterError
 from critter.robot.storage.files import check_unused, write_summary
 
@@ -26,18 +26,30 @@ def train(
     runs: str | Path | Sequence[str | Path],
     out: str | Path,
     *,
-    arch: str = "flow",
+    arch: str | None = None,
     preset: str | None = None,
     seed: int = 0,
     set: Mapping[str, Any] | None = None,
     device: str | None = None,
+    camera: str | None = None,
+    fps: float | None = None,
+    include: Collection[str] = (),
     progress: Progress = lambda *_: None,
 ) -> dict[str, Any]:
-    """Train a video model, and give what its summary.json holds. The same call goes on with one that was cut short."""
+    """Train a video model, and give what its summary.json holds. The same call goes on with one that was cut short.
+
+    With no `arch`, an arm's pushes train flow, and any other video trains sna.
+    """
     began, out = time.monotonic(), Path(out)
     paths = [Path(run) for run in ([runs] if isinstance(runs, str | Path) else runs)]
-    if not (recordings := [open_input(path) for path in paths]):
+    columns: list[str] = []
+    if not (inputs := [open_input(path, camera, fps, include, columns) for path in paths]):
         raise CritterError("Give at least one run to train on.")
+    blade = inputs[0].blade
+    if any(bool(each.blade) != bool(blade) for each in inputs):
+        raise CritterError("Some of these inputs are an arm's pushes and some are not. One model cannot learn both.")
+    chosen = [] if arch or blade else ["Training sna, since flow learns only from the pushes of `play` and `push`."]
+    arch = arch or ("flow" if blade else "sna")
     need_torch()
     if not (out / UNFINISHED).is_file():
         check_unused(out)
@@ -48,11 +60,10 @@ def train(
     from critter.perception.video.errors import prediction_errors
 
     settings = models.settings_for(arch, preset, set or {})
-    clips = itertools.chain.from_iterable(map(read_clips, paths))
+    clips = itertools.chain.from_iterable(each.clips() for each in inputs)
     first = next(clips)
     clips = itertools.chain([first], clips)
-    arm = recordings[0].spec.arm if recordings[0] else None
-    model = models.build(arch, settings, first.actions.shape[1], arm.blade if arm else None, seed)
+    model = models.build(arch, settings, first.actions.shape[1], blade, seed)
     device = device or ("cuda" if torch.cuda.is_available() else "cpu")
     try:
         model.to(device)
@@ -62,8 +73,10 @@ def train(
         "arch": arch,
         "settings": msgspec.to_builtins(settings),
         "seed": seed,
-        "inputs": [_identity(p) for p in paths],
+        "inputs": list(map(_identity, paths, inputs)),
     }
+    if camera or fps or include:
+        job["taken"] = {"camera": camera, "fps": fps, "include": sorted(include)}
 
     def on_step(step: int, losses: list[float]) -> None:
         remark = ", ".join(f"{name} {loss:.4g}" for name, loss in zip(("loss", "held out"), losses[1:], strict=False))
@@ -76,7 +89,7 @@ def train(
         resumed = (out / _CHECKPOINT).exists()
         curve = training.fit(model, data, seed, out / _CHECKPOINT, on_step)
         progress("Validating", 0, None, "")
-        origins = sorted({recording.origin if recording else "unknown" for recording in recordings})
+        origins = sorted({origin for each in inputs for origin in each.origins})
         models.save_model(model.eval(), out / WEIGHTS, origins)
         summary = {
             "version": VERSION,
@@ -90,6 +103,7 @@ def train(
             "clips": data.clips,
             "held_out": data.validated,
             "resumed": resumed,
+            "notes": chosen + [note for each in inputs for notes in each.notes for note in notes],
             "errors": prediction_errors(model, data.kept),
             "curve": curve,
         }
@@ -99,9 +113,8 @@ def train(
     return summary
 
 
-def _identity(path: Path) -> list[Any]:
-    files = sorted(path.glob("*.mcap")) if path.is_dir() else [path]
-    return [path.resolve().name, sum(file.stat().st_size for file in files)]
+def _identity(path: Path, opened: Input) -> list[Any]:
+    return [path.resolve().name, sum(file.stat().st_size for file in opened.files)]
 
 
 @contextmanager

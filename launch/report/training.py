@@ -29,6 +29,8 @@ def write_training_report(folder: Path, model: VideoModel, clips: Sequence[Clip]
     if not summary["held_out"]:
         page.warning("There was one episode, so none was held out. This shows only how well it fits.")
     page.headline(describe_errors(summary))
+    if summary["notes"]:
+        page.section("What it learnt from", *summary["notes"])
     page.section(
         "Predicted beside real",
         f"Each prediction starts from a real picture, and then runs on its own for {max(AHEAD)} actions.",

@@ -57,7 +57,10 @@ class Flow(VideoModel):
     def __init__(self, settings: FlowSettings, actions: int, blade: tuple[float, float] | None) -> None:
         super().__init__(settings, actions, blade)
         if blade is None:
-            raise CritterError("The flow model learns from an arm's pushes. For other video, add --arch sna.")
+            raise CritterError(
+                "The flow model learns from single straight pushes, each pictured before and after with the arm out "
+                "of sight, as `critter run play` makes them. For teleop episodes and other video, use --arch sna."
+            )
         self._blade = blade
         self.rigid = _layers(FEATURES, settings.width, settings.width, settings.width, 5 + _CONTEXT)
         self.field = _layers(4 + _CONTEXT, 32, 32, 2)

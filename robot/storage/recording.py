@@ -15,7 +15,7 @@ from mcap import records
 from mcap.data_stream import ReadDataStream
 from mcap.exceptions import InvalidMagic, McapError
 from mcap.opcode import Opcode
-from mcap.stream_reader import StreamReader, get_chunk_data_stream
+from mcap.stream_reader import StreamReader, breakup_chunk, get_chunk_data_stream
 from mcap.writer import MCAP0_MAGIC
 from zstandard import ZstdError
 
@@ -26,7 +26,7 @@ from critter.robot.spec import Spec
 from critter.robot.storage import episodes
 from critter.robot.storage.recorder import VERSION
 from critter.robot.storage.schemas import Schema
-from critter.robot.storage.seeking import Place, places
+from critter.robot.storage.seeking import Index, Place, places
 
 _UNREADABLE = (McapError, struct.error, ValueError, OverflowError, ZstdError, DecodeError)
 _RECORD = struct.Struct("<BQH")  # opcode, length, and the id that messages, channels and schemas all begin with
@@ -69,20 +69,24 @@ class Recording:
     def between(self, start: float, end: float, *kinds: type[Message]) -> Iterator[tuple[str, Any]]:
         """As `read`, for the messages from `start` to `end` in robot time. It reads only that part of the files."""
         schemas = self._schemas_of(kinds or _OPEN_KINDS)
-        for path, (chunks, channels) in self._index.items():
+        for path, (index, channels) in self._index.items():
             ids = {number for number, (topic, _) in channels.items() if topic in schemas}
-            for place in chunks:
-                if (
-                    place.start <= end
-                    and place.end >= start
-                    and not (place.channels and ids.isdisjoint(place.channels))
-                ):
-                    yield from self._messages_at(path, place, schemas, channels, (start, end))
+            for offset in index.offsets(start, end, ids):
+                yield from self._messages_at(path, offset, schemas, channels, (start, end))
+
+    def holds(self, kind: type[Message]) -> bool:
+        return any(topic == TOPICS[kind].name for _, channels in self._index.values() for topic, _ in channels.values())
+
+    def whole_records(self, path: Path) -> Iterator[records.McapRecord]:
+        """All that survives of one of its files, with chunks opened."""
+        with self._records(path) as stream:
+            for record in stream:
+                yield from breakup_chunk(_bounded(record), True) if isinstance(record, records.Chunk) else [record]
 
     @property
     def seconds(self) -> float:
         """The time of its last message."""
-        return max((place.end for chunks, _ in self._index.values() for place in chunks), default=0.0)
+        return max(index.end for index, _ in self._index.values())
 
     def episodes(self) -> list[Episode]:
         """Discarded ones too. One that is not "saved" was cut short, and runs to the end of the recording."""
@@ -90,15 +94,20 @@ class Recording:
         found = listed or episodes.latest(episode for _, episode in self.between(0, math.inf, Episode))
         return [msgspec.structs.replace(e, end=self.seconds) if e.state == "open" else e for e in found]
 
+    def __getstate__(self) -> dict[str, Any]:
+        """For a DataLoader's workers. Protobuf classes that were made at run time cannot be sent."""
+        return self.__dict__ | {"_schemas": {}}
+
     @cached_property
-    def _index(self) -> dict[Path, tuple[list[Place], Channels]]:
-        index = {}
-        for path in self.files:
-            chunks, channels = index[path] = list(places(path)), Channels()
-            for place in chunks:
+    def _index(self) -> dict[Path, tuple[Index, Channels]]:
+        def naming(path: Path, channels: Channels) -> Iterator[Place]:
+            for place in places(path):
                 if not place.channels or not channels.keys() >= place.channels:  # this chunk names a new one
-                    list(self._messages_at(path, place, {}, channels))
-        return index
+                    list(self._messages_at(path, place.offset, {}, channels))
+                yield place
+
+        named = {path: Channels() for path in self.files}
+        return {path: (Index(naming(path, channels)), channels) for path, channels in named.items()}
 
     def _schemas_of(self, kinds: tuple[type[Message], ...]) -> dict[str, Schema]:
         self._schemas |= {kind: Schema(kind, self.spec) for kind in kinds if kind not in self._schemas}
@@ -107,13 +116,13 @@ class Recording:
     def _messages_at(
         self,
         path: Path,
-        place: Place,
+        offset: int,
         schemas: dict[str, Schema],
         channels: Channels,
         times: tuple[float, float] | None = None,
     ) -> Iterator[tuple[str, Any]]:
         with self._reading(path) as file:
-            file.seek(place.offset)
+            file.seek(offset)
             yield from self._messages(records.Chunk.read(ReadDataStream(file)), schemas, channels, times)
 
     def _messages(
@@ -124,9 +133,7 @@ class Recording:
         times: tuple[float, float] | None = None,
     ) -> Iterator[tuple[str, Any]]:
         """Walks a chunk itself, so that no record is built for a message that is not wanted."""
-        if chunk.uncompressed_size > limits.RECORD_BYTES:
-            raise ValueError("a chunk is too large")
-        stream, size = get_chunk_data_stream(chunk, validate_crc=True)
+        stream, size = get_chunk_data_stream(_bounded(chunk), validate_crc=True)
         data, end = stream.read(size), 0
         while end < size:
             opcode, length, channel_id = _RECORD.unpack_from(data, end)
@@ -171,3 +178,9 @@ class Recording:
                 if following.strip(b"\0") or (at > len(MCAP0_MAGIC) and file.read() == MCAP0_MAGIC):
                     raise CritterError(f"The recording {path} is damaged near byte {at}. Restore a copy.") from None
                 self.finished = False
+
+
+def _bounded(chunk: records.Chunk) -> records.Chunk:
+    if chunk.uncompressed_size > limits.RECORD_BYTES:
+        raise ValueError("a chunk is too large")
+    return chunk

@@ -1,0 +1,1 @@
+"""Getting data out of recordings, and checking it."""
