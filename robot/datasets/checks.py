@@ -139,8 +139,7 @@ def _clipped(recording: Recording, line: Timeline, seen: np.ndarray) -> Iterator
         heeded = (seen["source"] == "teleop") & (answered["cause"] == seen["cause"])
         for first, end in _runs(heeded & short.any(axis=1) & slow):
             if seen["t"][end - 1] - seen["t"][first] >= _HELD_SECONDS:
-                name = spec.actions[short[first].argmax()].name
-                yield Dropout(seen["t"][first], seen["t"][end - 1], f"the safety gate held {name} back")
+                yield Dropout(seen["t"][first], seen["t"][end - 1], "the safety gate held the arm back")
 
 
 def _moving(spec: Spec, seen: np.ndarray) -> list[bool]:

@@ -171,6 +171,9 @@ class RecordedRun(Run):
             dropouts += line.dropouts
             if not dropouts or sampling.dropouts == "split":
                 skipped += sum(int(line.skipped(camera)[:, 1].sum()) for camera in line.shots)
+                if (cut := (line.span.end - line.span.start) - (line.end - line.start)) > 0.1:
+                    why = "where its run begins or ends without a picture or a reading"
+                    sampling.notes.append(f"{self.label(span)} is {cut:.2f} s shorter, {why}.")
                 for rows in line.rows(sampling.fps):
                     given = True
                     yield rows

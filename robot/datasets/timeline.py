@@ -18,8 +18,11 @@ _STALL = 3.5
 """A wait of this many times the usual one is a dropout."""
 _STALL_SECONDS = 0.1, 0.5
 """But a shorter one than the first never is, and for a camera a longer one than the second always is."""
-_EDGE = 1.0
+_EDGE = 0.5
 """Seconds by which a stream may begin after its run's first episode does, or end before the run."""
+_WAKING = 5.0
+"""The same for a camera that had given no frame yet."""
+_MARGIN = 1.0
 
 
 def readings(recording: Recording, start: float, end: float) -> np.ndarray:
@@ -56,7 +59,7 @@ class Timeline:
         max_gap: float = 0.0,
     ) -> None:
         self.span, self._spec, self._max_gap = span, recording.spec, max_gap
-        window = span.start - _EDGE - max_gap, span.end + _EDGE + max_gap
+        window = span.start - _MARGIN - max_gap, span.end + _MARGIN + max_gap
         self.readings = seen = readings(recording, *window)
         self.shots = shots(recording, *window, streams)
         self._captured = {camera: some["t"] for camera, some in self.shots.items()} | dict(held)
@@ -66,13 +69,15 @@ class Timeline:
         self._times = seen["t"][self._usable]
 
         self.start, self.end = span.start, span.end
-        last = span.cut_short or span.end > recording.seconds - _EDGE / 2
+        last = span.cut_short or span.end > recording.seconds - _EDGE
         for times in filter(len, [seen["t"][:-1], *(some["t"] for some in self.shots.values())]):
-            if first and times[0] < span.start + _EDGE / 2:
+            if first and times[0] < span.start + _EDGE:
                 self.start = max(self.start, times[0])
-            if last and times[-1] > span.end - _EDGE / 2:
+            if last and times[-1] > span.end - _EDGE:
                 self.end = min(self.end, times[-1] + _usual(times))
-        self.start = max([self.start, *(times[0] for times in held.values())])
+        woke = [some["t"][0] for some in self.shots.values() if first and len(some) and some["number"][0] <= 1]
+        woke = [t for t in woke if t < min(span.start + _WAKING, (span.start + span.end) / 2)]
+        self.start = max([self.start, *woke, *(times[0] for times in held.values())])
         found = [*self._missing_readings(), *(gap for camera in streams for gap in self._missing_frames(camera))]
         self.dropouts = sorted(found) if self.start < self.end else []
 

@@ -116,7 +116,20 @@ def test_a_late_first_frame_and_one_lost_frame_are_not_dropouts():
     late, one = without(Frame, 0, 1.09, "front"), without(Frame, 1.99, 2.01, "front")
     record("run", 3, episode(1, 9), change=lambda m: late(m) and one(m))
     (rows,), notes = all_rows("run")
-    assert rows.start == pytest.approx(1.1) and "lacks 1 frame" in notes[0]
+    assert rows.start == pytest.approx(1.1) and "lacks 1 frame" in notes[-1]
+
+
+def test_a_camera_that_is_still_starting_shortens_the_first_episode_and_one_that_had_started_does_not():
+    late = without(Frame, 0, 2, "front")
+    record("silent", 5, episode(1, 4), rates={"front": 30}, change=late)
+    with pytest.raises(CritterError, match=r"dropped its frames for 1\.00 s"):
+        all_rows("silent")
+
+    def waking(m):
+        return late(m) and [replace(m, number=m.number - 59) if type(m) is Frame else m]
+
+    (rows,), notes = all_rows(record("waking", 5, episode(1, 4), rates={"front": 30}, change=waking))
+    assert len(rows.t) == 60 and "1.00 s shorter" in notes[0]
 
 
 def test_a_long_run_is_split(recorded, monkeypatch):
