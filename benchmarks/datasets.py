@@ -66,8 +66,8 @@ def check_pictures(errors: np.ndarray) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("python", type=lambda path: str(Path(path).absolute()))
-    parser.add_argument("--episodes", type=int, default=3)
-    parser.add_argument("--seconds", type=int, default=10, help="of each episode")
+    parser.add_argument("--episodes", type=int, default=2)
+    parser.add_argument("--seconds", type=int, default=5, help="of each episode")
     parser.add_argument("--noise", type=float, default=2.0, help="of the pictures, in levels of 255")
     parser.add_argument("--one-core", action="store_true")
     options = parser.parse_args()

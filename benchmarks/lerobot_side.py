@@ -38,6 +38,8 @@ def write(job: dict) -> dict:
 
 def read(job: dict) -> dict:
     """Each row's numbers and task, and the error of its pictures against the originals."""
+    from lerobot.datasets.dataset_tools import delete_episodes
+
     dataset = LeRobotDataset("local/ours", root=job["root"], video_backend="pyav")
     pictures = {camera: np.load(f"{camera}.npy", mmap_mode="r") for camera in job["cameras"]}
     rows = []
@@ -48,6 +50,9 @@ def read(job: dict) -> dict:
             errors.append([float(np.abs(seen - some[(row + k) % len(some), ::2, ::2]).mean()) for k in (0, -1, 1)])
         numbers = [item[key].tolist() for key in ("observation.state", "action")]
         rows.append({"numbers": numbers, "task": item["task"], "errors": errors})
+    if dataset.num_episodes > 1:  # its editing tools need each episode's statistics
+        fewer = delete_episodes(dataset, [0], output_dir=f"{job['root']}-edited", repo_id="local/edited")
+        assert fewer.num_episodes == dataset.num_episodes - 1
     return {"rows": rows}
 
 

@@ -60,7 +60,7 @@ def export_csv(run: Path, out: Path, include: Collection[str] = (), say: Callabl
     recordings, rows = opened.recordings, 0
     opened.same_robot(recordings)
     simulated = any(recording.scene or recording.holds(Truth) for recording in recordings.values())
-    several = run not in recordings
+    several = opened.path not in recordings
     header = ["seq", "t", *opened.names, *(f"action.{name}" for name in opened.action_names)]
     header += ["truth.x", "truth.y", "truth.yaw"] * simulated + ["episode", "source", "task"] * opened.marked
     with replacing(out) as partial, partial.open("w", encoding="utf-8", newline="") as file:

@@ -31,29 +31,33 @@ def footage_in(folder: Path) -> list[Path]:
     return [path for path in found if is_footage(path)]
 
 
-def table_for(video: Path) -> Path:
-    """Beside it, with its name, perhaps followed by "actions". A video alone in its folder may have `actions.csv`."""
-    near = {path.name.lower(): path for path in video.parent.iterdir()}
-    stems = [f"{video.stem.lower()}{ending}" for ending in ("_actions", "-actions", ".actions", "")]
-    stems += ["actions"] * (sum(name.endswith(VIDEOS) and not name.startswith(".") for name in near) == 1)
-    for name in (stem + suffix for stem in stems for suffix in _TABLES):
-        if name in near:
-            return near[name]
-    raise CritterError(
-        f'{video} needs its actions in {video.with_suffix(".json")}, as {{"actions": [[...], ...]}}, '
-        f"or in {video.with_suffix('.csv')}, a row for each frame."
-    )
+def tables_for(files: Sequence[Path]) -> dict[Path, Path]:
+    """Beside each video, with its name, perhaps followed by "actions". One alone in its folder may have actions.csv."""
+    videos, tables = [file for file in files if file.suffix.lower() in VIDEOS], {}
+    near = {folder: {path.name.lower(): path for path in folder.iterdir()} for folder in {v.parent for v in videos}}
+    counts = {folder: sum(name.endswith(VIDEOS) and name[0] != "." for name in near[folder]) for folder in near}
+    for video in videos:
+        stems = [f"{video.stem.lower()}{ending}" for ending in ("_actions", "-actions", ".actions", "")]
+        names = (stem + suffix for stem in stems + ["actions"] * (counts[video.parent] == 1) for suffix in _TABLES)
+        if not (table := next(filter(None, map(near[video.parent].get, names)), None)):
+            raise CritterError(
+                f'{video} needs its actions in {video.with_suffix(".json")}, as {{"actions": [[...], ...]}}, '
+                f"or in {video.with_suffix('.csv')}, a row for each frame."
+            )
+        tables[video] = table
+    return tables
 
 
-def read_footage(path: Path, columns: list[str], notes: list[str]) -> tuple[list[np.ndarray], np.ndarray]:
-    """Small pictures, and a row of actions for each or between each two.
+def read_footage(
+    path: Path, beside: Path | None, columns: list[str], notes: list[str]
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """Small pictures, and a row of actions between each two. They come from `beside`, or from an .npz file itself.
 
     The first table with a header fills `columns`. Later ones are put in that order. `notes` gets what was taken.
     """
-    if path.suffix.lower() == ".npz":
+    if beside is None:
         pictures, actions = _arrays(path)
     else:
-        beside = table_for(path)
         actions = _json(beside) if beside.suffix.lower() == ".json" else _table(beside, columns, notes)
         pictures = _video(path)
     try:

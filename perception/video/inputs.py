@@ -44,9 +44,9 @@ def open_input(
         raise CritterError(f"There is no file at {path}. Check the path.")
     foreign = path.is_dir() and not lerobot.is_dataset(path) and not any(runs_in(path)[0].glob("*.mcap"))
     if files := [path] if footage.is_footage(path) else footage.footage_in(path) if foreign else []:
-        tables = [footage.table_for(file) for file in files if foreign and file.suffix.lower() != ".npz"]
-        notes: list[str] = []
-        return Input(partial(_footage, files, [] if columns is None else columns, notes), files + tables, notes=[notes])
+        tables, notes = footage.tables_for(files), list[str]()
+        read = partial(_footage, files, tables, [] if columns is None else columns, notes)
+        return Input(read, files + list(tables.values()) * foreign, notes=[notes])
     if foreign:
         raise CritterError(f"{path} holds no .mcap file, LeRobot dataset, video or .npz file.")
     run = open_run(path, include)
@@ -73,9 +73,9 @@ def open_input(
     return Input(partial(_streamed, run, sampling, stride), files, origins, None, [[taken], run.notes, sampling.notes])
 
 
-def _footage(files: list[Path], columns: list[str], notes: list[str]) -> Iterator[Clip]:
+def _footage(files: list[Path], tables: dict[Path, Path], columns: list[str], notes: list[str]) -> Iterator[Clip]:
     for file in files:
-        pictures, actions = footage.read_footage(file, columns, notes)
+        pictures, actions = footage.read_footage(file, tables.get(file), columns, notes)
         yield from _cut(iter(pictures), actions)
 
 

@@ -19,7 +19,7 @@ _ASKED = 0.05
 """The share of its range by which a goal must move, for its joint to be expected to follow."""
 _STRAINING = 0.5
 _RESTING_KINDS = ("bump", "cliff", "battery", "temperature", "load")
-_LIVELY_KINDS = ("range", "light", "accel", "gyro")
+_LIVELY_KINDS = ("range", "light", "thermal", "accel", "gyro")
 _LIVELY = 30
 """Any other channel is stuck once it has missed this many changes, at the rate that it otherwise has."""
 _SLIGHT = 0.01
@@ -86,13 +86,15 @@ def _stuck(spec: Spec, seen: np.ndarray) -> Iterator[Dropout]:
         same = values[1:] == values[:-1]
         flats = _runs(same)
         for first, last in flats[t[flats[:, 1]] - t[flats[:, 0]] >= _STUCK_JOINT_SECONDS]:
-            flat = slice(first, last + 1)
+            flat = slice(first + 1, last + 1)  # the first action came before it
             if channel.name in goals:
                 i, load = goals[channel.name], f"{channel.name}_load"
                 goal = action[flat, i]
                 if i == len(goals) - 1:  # a jaw that holds something cannot close
                     goal = np.maximum(goal, values[first])
-                blocked = load in names and np.abs(seen["values"][flat, names.index(load)]).max() > _STRAINING
+                apart = np.abs(goal - values[first]) > _ASKED * (high - low)[i] / 2
+                strain = np.abs(seen["values"][flat, names.index(load)][apart]) if load in names else np.zeros(0)
+                blocked = (strain > _STRAINING).sum() > len(strain) / 3
                 stuck = np.ptp(goal[t[flat] < t[last] - 0.2]) > _ASKED * (high - low)[i] and not blocked
             else:
                 asked, elsewhere = driven[last] - driven[first], t[-1] - t[0] - (t[last] - t[first])
@@ -114,7 +116,7 @@ def _should_change(channel: Channel, value: float, changes: float, varied: bool,
         return True
     if value == 0 or not channel.low < value < channel.high:  # at rest, with nothing in sight, or saturated
         return channel.kind == "range" and channel.noise > 0 and value == 0 and (dead or changes >= _LIVELY)
-    return channel.kind in _LIVELY_KINDS or changes >= _LIVELY
+    return channel.kind in _LIVELY_KINDS or channel.noise > 0 or changes >= _LIVELY
 
 
 def _clipped(recording: Recording, line: Timeline, seen: np.ndarray) -> Iterator[Dropout]:

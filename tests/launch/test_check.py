@@ -55,6 +55,11 @@ def test_each_fault_is_found_in_its_episode_and_nothing_else_is(change, kind, wo
     assert words in faulty[0].text
 
 
+def test_a_joint_that_strains_against_something_is_not_stuck():
+    opened = open_run(record("run", 7, CUES, change=during(Observation, lambda o: [stuck(o, [2, 8], [0.3, 0.7])])))
+    assert not findings(opened, opened.episodes[1])
+
+
 def test_healthy_runs_raise_no_alarm(recorded, played):
     run("nexting", seconds=15, seed=1, set={"predictor.predictions": 200}, out="wandered")
     assert [check(folder) for folder in (recorded, played, Path("wandered"))] == [0, 0, 0]

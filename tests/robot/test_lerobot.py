@@ -80,6 +80,7 @@ def test_an_export_has_lerobots_layout_and_units_and_our_true_times(teleop, code
     rows = pd.concat(map(pd.read_parquet, sorted(Path("out").glob("data/*/*"))), ignore_index=True)
     assert rows["index"].tolist() == list(range(info["total_frames"])) == list(range(75))
     assert set(stats) == set(info["features"]) == {*rows, "observation.images.front", "observation.images.wrist"}
+    assert not any("image" in column for column in rows)
     assert pd.read_parquet("out/meta/tasks.parquet")["task_index"].to_dict() == {"Pick up the cube": 0, "=Stack": 1}
     assert info["features"]["observation.state"]["names"][::5] == ["shoulder_pan.pos", "gripper.pos"]
     assert [entry["outcome"] for entry in ours["episodes"]] == ["success", "failure"]
@@ -97,7 +98,7 @@ def test_an_export_has_lerobots_layout_and_units_and_our_true_times(teleop, code
                 frames = list(file.decode(video=0))
             np.testing.assert_allclose([frame.time for frame in frames], np.arange(len(frames)) / 30, atol=1e-6)
             images += [frame.to_ndarray(format="rgb24") for frame in frames]
-        captured = starts + rows[f"true_time.images.{camera}"]
+        captured = starts + rows[f"true_time.capture.{camera}"]
         assert list(map(number_in, images)) == np.rint(captured * rate).tolist()
         assert np.abs(np.mean(images, axis=0)[22:] - picture(camera, 0)[22:]).max() < 5
         means = np.ravel(stats[f"observation.images.{camera}"]["mean"])

@@ -38,6 +38,7 @@ class Info(msgspec.Struct):
 class Metadata:
     def __init__(self, root: Path) -> None:
         self.root = root
+        self._files: dict[str, Path] = {}
         raw = self._json(INFO)
         with self.reading(INFO):
             if not str(version := raw["codebase_version"]).startswith("v3."):
@@ -73,7 +74,9 @@ class Metadata:
         with self.reading("meta/episodes"):
             fields = {key: int(entry[f"{owner}/{key}"]) for key in ("chunk_index", "file_index")} | {"video_key": video}
             template = (self.info.video_path or "") if video else self.info.data_path
-            return self.inside(_FIELD.sub(lambda field: field[0].format(**fields), template))
+            if (name := _FIELD.sub(lambda field: field[0].format(**fields), template)) not in self._files:
+                self._files[name] = self.inside(name)
+        return self._files[name]
 
     def inside(self, name: str | Path) -> Path:
         """A link may lead out only as those of Hugging Face's cache do, from a snapshot to its repository's blobs."""

@@ -3,6 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +32,7 @@ class LeRobotRun(Run):
         self.path, self.notes, self._meta = path, [], Metadata(path)
         meta, features = self._meta, self._meta.info.features
         self.fps = meta.info.fps
+        self._loaded: dict[Path, Any] = {}
         vectors = [key for key, f in features.items() if f.dtype.startswith(_NUMBERS) and len(f.shape) == 1]
         observed = [key for key in vectors if key.startswith("observation.") or (meta.ours and key == SENSORS)]
         self._values = sorted(observed, key=lambda key: key != STATE)
@@ -78,27 +81,41 @@ class LeRobotRun(Run):
                 if (found := pq.read_metadata(path).num_rows) != count:
                     raise meta.inconsistent(f"{name} has {found} rows, but its episodes have {count}")
 
-    def _batches(self, span: Span, columns: list[str], start: int, end: int, size: int) -> Iterator[Any]:
-        """These rows of an episode, in batches. Only the row groups that hold them are read."""
-        path, offset = self._meta.file(span.number), self._offsets[span.number]
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_loaded": {}}
+
+    @contextmanager
+    def _opened(self, span: Span, columns: list[str]) -> Iterator[Any]:
+        path = self._meta.file(span.number)
         with self._meta.reading(path.relative_to(self.path)), pq.ParquetFile(path) as file:
             if missing := set(columns) - set(file.schema_arrow.names):
                 raise self._meta.inconsistent(f"{INFO} declares {min(missing)}, which {path.name} lacks")
-            edges = np.cumsum([0, *(file.metadata.row_group(i).num_rows for i in range(file.num_row_groups))]) - offset
+            yield file
+
+    def _table(self, span: Span, widths: dict[str, int]) -> Any:
+        """An episode's numbers. Those of its file are kept until another is needed, since many episodes share one."""
+        if (path := self._meta.file(span.number)) not in self._loaded:
+            with self._opened(span, list(widths)) as file:
+                if file.metadata.num_rows * sum(widths.values()) * 4 > limits.TABLE_BYTES:
+                    raise CritterError(f"{path} is over the limit of {limits.TABLE_BYTES >> 30} GB of numbers.")
+                self._loaded = {path: file.read(list(widths), use_threads=False)}
+        return self._loaded[path].slice(self._offsets[span.number], self._meta.episodes[span.number]["length"])
+
+    def _cells(self, span: Span, key: str, start: int, end: int) -> Iterator[Any]:
+        """These rows of an episode's column. Only the row groups that hold them are read."""
+        with self._opened(span, [key]) as file:
+            sizes = [file.metadata.row_group(i).num_rows for i in range(file.num_row_groups)]
+            edges = np.cumsum([0, *sizes]) - self._offsets[span.number]
             groups = np.flatnonzero((edges[1:] > start) & (edges[:-1] < end)).tolist()
-            at = int(edges[groups[0]]) if groups else end
-            for batch in file.iter_batches(size, groups, columns, use_threads=False) if groups else ():
-                if at + len(batch) > start:
-                    yield batch[max(0, start - at) : end - at]
-                if (at := at + len(batch)) >= end:
-                    return
+            batches = file.iter_batches(_PICTURES_AT_ONCE, groups, [key], use_threads=False)
+            first = int(edges[groups[0]])
+            yield from islice((cell for batch in batches for cell in batch[0]), start - first, end - first)
 
     def _images(self, span: Span, key: str, wanted: np.ndarray) -> Iterator[np.ndarray]:
         if not len(wanted):
             return
         counts, first, last = Counter(wanted.tolist()), int(wanted[0]), int(wanted[-1])
-        cells = (cell for batch in self._batches(span, [key], first, last + 1, _PICTURES_AT_ONCE) for cell in batch[0])
-        for row, cell in enumerate(cells, first):
+        for row, cell in enumerate(self._cells(span, key, first, last + 1), first):
             if row in counts:
                 with self._meta.reading(what := f"Picture {row} of episode {span.number}"):
                     data = cell.as_py()["bytes"] or self._meta.inside(cell.as_py()["path"]).read_bytes()
@@ -111,11 +128,9 @@ class LeRobotRun(Run):
         count, ours = meta.episodes[span.number]["length"], [SOURCE] * bool(meta.ours and SOURCE in features)
         widths = {key: features[key].shape[0] for key in self._values + self._actions}
         widths |= dict.fromkeys(["episode_index", "frame_index", *ours], 1)
-        if count * sum(widths.values()) * 4 > limits.TABLE_BYTES:
-            raise CritterError(f"Episode {span.number} of {self.path} is over the limit of 1 GB of numbers.")
-        batches = list(self._batches(span, list(widths), 0, count, 1 << 16))
+        table = self._table(span, widths)
         with meta.reading(f"Episode {span.number}"):
-            columns = {key: _numbers([batch[key] for batch in batches], count, n) for key, n in widths.items()}
+            columns = {key: _numbers(table[key].combine_chunks(), count, n) for key, n in widths.items()}
             sources = np.array(SOURCES, object)[columns[SOURCE][:, 0]] if ours else np.full(count, "", object)
         steps = np.arange(count)
         if (columns["episode_index"] != span.number).any() or (columns["frame_index"][:, 0] != steps).any():
@@ -145,11 +160,10 @@ class LeRobotRun(Run):
                 yield Rows(span, float(t[0]), t, values, action, source, dict.fromkeys(sampling.cameras, t))
 
 
-def _numbers(chunks: list[Any], rows: int, width: int) -> np.ndarray:
+def _numbers(column: Any, rows: int, width: int) -> np.ndarray:
     """From scalars, or from lists of either kind."""
     if not rows:
         return np.zeros((0, width), int)
-    column = pa.concat_arrays(chunks)
     if pa.types.is_nested(column.type):
         if pc.list_value_length(column).unique().to_pylist() != [width]:
             raise ValueError(f"a row does not have the {width} numbers that are declared")

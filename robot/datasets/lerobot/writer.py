@@ -83,7 +83,7 @@ class _Writer:
         columns = units.convert(self._columns, rows.values, rows.action) | {
             SOURCE: np.array([codes.get(source.partition(":")[0], 0) for source in rows.source]),
             f"{TRUE_TIME}observation": rows.t - rows.start,
-            **{f"{TRUE_TIME}images.{camera}": times - rows.start for camera, times in rows.captured.items()},
+            **{_capture_key(camera): times - rows.start for camera, times in rows.captured.items()},
             "timestamp": (steps / self._fps).astype(np.float32),
             "frame_index": steps,
             "episode_index": np.full(count, number),
@@ -180,6 +180,11 @@ class _Writer:
 
 def _place(number: int) -> dict[str, Any]:
     return {"chunk_index": number // _CHUNK, "file_index": number % _CHUNK}
+
+
+def _capture_key(camera: str) -> str:
+    """LeRobot's tools take any feature with "image" in its name for pictures."""
+    return f"{TRUE_TIME}capture.{camera.replace('image', 'Image')}"
 
 
 def _prefixed(prefix: str, entries: dict[str, Any]) -> dict[str, Any]:
