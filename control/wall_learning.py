@@ -168,7 +168,7 @@ class WallLearner(_WallNode):
             if not self.context.frozen:
                 self._learn(self._taken, self._rewards[-1], choices)
         self._taken = applied
-        if observation.source == "reflex":  # it moves sideways, which the features cannot express
+        if observation.source != "policy":  # a reflex or a person may move sideways, and at any rate
             self._break_stream()
         elif self._values.value(applied) < self._values.value(choices).max():
             self._values.clear_trace()  # what follows a move that was not the best says nothing of those before it

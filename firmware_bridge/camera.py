@@ -43,7 +43,7 @@ class Webcam:
         self.granted: dict[str, Any] = {}
         """What the camera really gives, whatever was asked."""
         self.stamped = self._is_file
-        """Whether its frames say when they were captured. If not, they are taken to be `latency` old."""
+        """Whether its frames say when they were captured. If not, their age is put at half the most it can be."""
         self._ended = False
         self._closing, self._first = threading.Event(), threading.Event()
         self._newest = _Frame(np.zeros(0), -math.inf, -math.inf)
@@ -61,7 +61,7 @@ class Webcam:
     def picture(self, shrink: int) -> tuple[np.ndarray | None, float]:
         """As RGB, or None if it is stale; and its age."""
         image, captured, _ = self._newest
-        if (age := time.monotonic() - captured) > self.spec.lag:
+        if (age := time.monotonic() - captured) > self.spec.lag - (0 if self.stamped else self._latency / 2):
             return None, age
         if shrink > 1:
             size = self.spec.width // shrink, self.spec.height // shrink
@@ -135,7 +135,7 @@ class Webcam:
             else:
                 stamp = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000  # V4L2 stamps frames on the same clock
                 self.stamped = self.is_device and 0 <= now - stamp < 10
-                captured = stamp if self.stamped else now - self._latency
+                captured = stamp if self.stamped else now - self._latency / 2
             name = code.to_bytes(4, "little").strip(b"\0").decode("ascii", "replace")
             self.granted = {"format": name, "width": image.shape[1], "height": image.shape[0]}
             self._newest, last = _Frame(image, captured, now), now

@@ -35,7 +35,7 @@ class Channel(msgspec.Struct, frozen=True, omit_defaults=True):
     scale: float = 1.0
     """Of a wheel: metres a second, anticlockwise round the body, for each unit read."""
     curve: tuple[tuple[float, float], ...] = ()
-    """Of a range sensor that does not read metres: (reading, metres) pairs over its trusted range."""
+    """Of a range or brightness sensor that does not read metres: (reading, metres) pairs over its trusted range."""
     noise: float = 0.0
     """Standard deviation, in the channel's unit."""
 

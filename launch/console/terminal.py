@@ -101,7 +101,7 @@ class Terminal:
         with suppress(OSError):
             while not self._done.is_set():
                 if select.select([keyboard], [], [], _FRAME_SECONDS)[0]:
-                    if not (typed := os.read(keyboard, 64).decode(errors="replace")):
+                    if not (typed := os.read(keyboard, 64).decode(errors="replace").replace("\r", "\n")):
                         return
                     self._press(_ESCAPE.sub(lambda found: _ARROWS.get(found[0][-1], ""), typed).lower())
 

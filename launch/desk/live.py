@@ -22,7 +22,7 @@ from critter.launch.processes.link import Opened
 from critter.launch.wiring import RECORDER, Plan
 from critter.robot.driver import OPERATOR
 from critter.robot.errors import CritterError
-from critter.robot.messages import Episode, Goal, Message, Observation, Rig, Watch
+from critter.robot.messages import Episode, Frame, Goal, Message, Observation, Rig, Watch
 from critter.robot.node import Envelope
 from critter.robot.runtime.bus import Bus
 from critter.robot.runtime.hosts import Control
@@ -77,7 +77,7 @@ class Desk:
         self.has_arm = bool(body.spec.arm)
         self.plans = any(Goal in part.kind.inputs and not part.observes for part in plan.parts)
         self._wanted = next((part.settings.episodes for part in plan.here if part.use == RECORDER), None)
-        kinds = (*KINDS, *PICTURED) if self.server else (Observation, Episode)
+        kinds = (*KINDS, *PICTURED) if self.server else (Observation, Episode, Frame)
         self._bus = Bus(bus_folder, OPERATOR, body.spec.name, plan.processes, kinds)
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()

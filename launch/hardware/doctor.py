@@ -87,7 +87,7 @@ def _check_camera(source: str) -> Iterator[Finding]:
             time.sleep(0.002)
         counts = camera.counts()
     rate, size = (counts["frames"] - before) / elapsed, (counts["width"], counts["height"])
-    age = f"{1e3 * min(ages):.0f} ms old" if camera.stamped else f"taken to be {1e3 * usual.camera_latency:.0f} ms old"
+    age = f"{'' if camera.stamped else 'unstamped, and so taken to be '}{1e3 * min(ages):.0f} ms old"
     yield True, f"{size[0]}x{size[1]} {counts['format']} at {rate:.0f} frames a second, {age} on arrival."
     if camera.is_device and (counts["format"], size) != ("MJPG", usual.camera_size):
         yield True, "It did not grant 640x480 MJPG. Raw frames need a USB bus of their own."

@@ -50,7 +50,7 @@ def test_a_stale_picture_is_never_given_and_the_camera_comes_back(fault):
         server.state = "running"
         image, age = wait_for(lambda: (taken := webcam.picture(1))[0] is not None and taken)
         assert image[0, 0, 0] > 240
-        assert 0.1 <= age <= webcam.spec.lag
+        assert 0.05 <= age <= webcam.spec.lag
     server.state = "over"
 
 

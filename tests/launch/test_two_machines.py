@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import zmq
+from browsing import Client, address
 from parts import CRITTER, critter, wait_for
 from rigs import emulated, fuzz
 from safetensors.numpy import load_file
@@ -66,20 +67,20 @@ class Machine:
 @pytest.fixture
 def machines(monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
+        where = f"127.0.0.1:{free.getsockname()[1]}"
     with ExitStack() as stack:
         pi, laptop, stranger = (Machine(name, stack, monkeypatch) for name in ("pi", "laptop", "stranger"))
         pi.allow(laptop)
         laptop.allow(stranger, pi)
         stranger.allow(pi)
-        yield pi, laptop, stranger, address
+        yield pi, laptop, stranger, where
 
 
 def test_the_laptop_learns_and_the_robot_stops_while_it_is_away_and_either_may_return(machines):
-    pi, laptop, _, address = machines
+    pi, laptop, _, where = machines
     with emulated("create2") as robot:
-        on_robot = ["wall-follow", "--robot", "create2", "--port", robot.port, "--listen", address]
-        laptop.run("wall-follow", "--connect", address)
+        on_robot = ["wall-follow", "--robot", "create2", "--port", robot.port, "--listen", where]
+        laptop.run("wall-follow", "--connect", where)
         wait_for(lambda: "Waiting for the robot" in laptop.said())
         pi.run(*on_robot, "--set", "wall.side=left")
         wait_for(lambda: pi.steps("actor") > 5 and robot.moving())
@@ -91,7 +92,7 @@ def test_the_laptop_learns_and_the_robot_stops_while_it_is_away_and_either_may_r
         wait_for(lambda: "has dropped out" in pi.said())
         assert not robot.during(0.2)
         learnt = laptop.steps("learner")
-        laptop.run("wall-follow", "--connect", address, out="back")
+        laptop.run("wall-follow", "--connect", where, out="back")
         assert wait_for(lambda: laptop.steps("learner", "back")) >= learnt
         wait_for(lambda: pi.steps("actor") > learnt and robot.moving())
 
@@ -110,8 +111,8 @@ def test_the_laptop_learns_and_the_robot_stops_while_it_is_away_and_either_may_r
 
 
 def test_unattended_it_drives_alone_and_only_a_listed_key_can_read_or_command(machines):
-    pi, laptop, stranger, address = machines
-    pi.run("nexting", "--listen", address, "--unattended")
+    pi, laptop, stranger, where = machines
+    pi.run("nexting", "--listen", where, "--unattended")
     wait_for(lambda: " of 300 s" in pi.said())
 
     def ask(machine, words):
@@ -121,7 +122,7 @@ def test_unattended_it_drives_alone_and_only_a_listed_key_can_read_or_command(ma
             if machine:
                 client.curve_secretkey, client.curve_publickey = machine.keys.secret, machine.keys.public
                 client.curve_serverkey = pi.keys.public
-            client.connect(f"tcp://{address}")
+            client.connect(f"tcp://{where}")
             client.send_multipart(note_frames(Hello(protocol.VERSION, "test", launch_digest("nexting"))))
             client.send(b"garbage")
             client.send_multipart(note_frames(Beat(1, True, False, [(1, Stop(words))])))
@@ -132,11 +133,11 @@ def test_unattended_it_drives_alone_and_only_a_listed_key_can_read_or_command(ma
 
     assert not ask(None, "by nobody")
     assert not ask(stranger, "by a stranger")
-    stranger.run("nexting", "--connect", address)
+    stranger.run("nexting", "--connect", where)
     wait_for(lambda: f"keygen --allow {stranger.key}" in stranger.said())
     assert ask(laptop, "by the laptop")
     for arguments, words in ((["wall-follow"], "another launch file"), (["nexting", "--seed", 9], "robot's to set")):
-        laptop.run(*arguments, "--connect", address)
+        laptop.run(*arguments, "--connect", where)
         assert laptop.process.wait(60) == 1
         assert words in laptop.said()
     pi.process.terminate()
@@ -145,6 +146,21 @@ def test_unattended_it_drives_alone_and_only_a_listed_key_can_read_or_command(ma
     assert [stop.reason for _, stop in Recording(pi.folder / "out").read(Stop)] == ["by the laptop"]
     assert pi.summary()["distance"] > 0
     assert pi.summary()["network"]["malformed"] == 1
+
+
+def test_the_laptops_dashboard_drives_and_the_robot_keeps_the_episode(machines):
+    pi, laptop, _, where = machines
+    pi.run("teleop", "--listen", where, "--episodes", 1)
+    laptop.run("teleop", "--connect", where, "--task", "Go on")
+    client = Client(address(laptop.folder / "output.txt"))
+    client.until(lambda state: state["t"] > 0.2)
+    client.do("record", what="toggle")
+    client.until(lambda state: client.do("drive", axes=[0, 0.4]) or (state["action"][2] == 1 and state["episode"]))
+    assert client.until(lambda state: state["free"] and len((state["prediction"] or {}).get("names", ())) == 42)
+    client.do("record", what="stop", outcome="success")
+    assert (pi.process.wait(60), laptop.process.wait(60)) == (0, 0)
+    assert [(e.task, e.outcome) for e in Recording(pi.folder / "out").episodes()] == [("Go on", "success")]
+    assert Recording(laptop.folder / "out").episodes() == []
 
 
 def test_keygen_keeps_its_key_private_and_never_replaces_it():
