@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from critter.launch.catalogue import NODES
+from critter.launch.origins import is_real
 from critter.launch.runner import Session, prepare
 from critter.launch.schema import read_launch
 from critter.robot.errors import CritterError
@@ -77,9 +78,9 @@ def replay_session(run: Path, launch: str | None, changes: Mapping[str, Any], ou
         def scene(self) -> dict[str, Any]:
             return recording.scene
 
-    plan = prepare(
-        table, changes, record=True, classes={recording.spec.name: Recorded}, origin=f"replay of {recording.origin}"
-    )
+    # Weights that a replay learns have never driven the robot.
+    origin = f"replay of {recording.origin}" if is_real(recording.origin) else recording.origin
+    plan = prepare(table, changes, record=True, classes={recording.spec.name: Recorded}, origin=origin)
     playback = dataclasses.replace(plan.parts[0], kind=Playback, settings=(recording, lambda: session.complete()))
     session: Session = Session(dataclasses.replace(plan, parts=[playback, *plan.parts[1:]]), "replay", "inline", out)
     session.facts = {"replay_of": str(run), "simulated": bool(recording.scene)}
