@@ -64,7 +64,9 @@ def rover(what: str, robot: str, seed: str = "201", *options: str) -> None:
 
 
 def push(model: Path, seed: str = "6000", task: str = "push-point") -> None:
-    with emulated("so101", "--seed", seed, "--set", f"sim.task={task}", "--set", "sim.objects=unseen") as device:
+    with emulated(
+        "so101", "--seed", seed, "--set", f"sim.task={task}", "--set", "sim.objects=unseen", camera=True
+    ) as device:
         device.said("camera")
         with started("push", "--port", device.port, "--model", model, "--goal", device.said("goal")) as launcher:
             launcher.wait()

@@ -75,6 +75,7 @@ def run(
     task: Annotated[str, Option(metavar="TEXT", help="What the episodes show.")] = "",
     dashboard: Annotated[int, Option(metavar="PORT", min=0, max=65535, help="Default: any that is free.")] = 0,
     no_dashboard: Annotated[bool, Option("--no-dashboard", help="Serve none.")] = False,
+    no_report: Annotated[bool, Option("--no-report", help="Leave the report to `critter report`.")] = False,
     load: Load = None,
     frozen: Frozen = False,
     changes: Changes = None,
@@ -129,6 +130,7 @@ def run(
         for session in runs:
             if host == "realtime":
                 desks.seat(session)
+            session.report = not no_report
             session.control.posts.extend(posts)
             posts.clear()
             _show(session)
@@ -312,7 +314,9 @@ def _show(session: "Session") -> None:
     summary = result.summary
     with suppress(OSError):  # the terminal may have closed
         print(f"{summary['ended'].capitalize()} after {summary['seconds']:g} robot-seconds.")
-        _print_figures(describe_scores(summary), result.folder)
+        _print_figures(describe_scores(summary), result.folder if session.report else None)
+        if result.folder and not session.report:
+            print(f"Run: {result.folder}")
     if summary["ended"] == "interrupted":
         raise typer.Exit(128 + (session.signal or 15))
     if any(node.get("outcome") == "gave up" for node in summary["nodes"].values()):

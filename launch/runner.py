@@ -127,12 +127,12 @@ class Session:
         folder: Path | None,
         bridge: Bridge | None = None,
         body: Opened | None = None,
-        report: bool = True,
     ) -> None:
         """`bridge` and `body` are as for the `Supervisor`."""
         if plan.launch.port and host != "realtime":
             raise CritterError("Hardware runs in real time only. Leave out --lockstep and --inline.")
-        self._bridge, self._body, self._report = bridge, body, report
+        self._bridge, self._body = bridge, body
+        self.report = True
         self.plan, self.name, self.host, self.folder = plan, name, host, folder
         self.control = Control()
         self.watch: Callable[[list[Envelope[Any]]], None] | None = None
@@ -261,7 +261,7 @@ class Session:
                 folder.rmdir()
             return
         write_summary(folder, summary)
-        if self._report:
+        if self.report:
             from critter.launch.report.run import write_run_report  # matplotlib is slow to import
 
             self.tell("Drawing the report.")

@@ -186,11 +186,12 @@ def worker(name):
 
 
 @contextmanager
-def started(*arguments, **options):
+def started(*arguments, report=False, **options):
     """`critter run` in the background, writing to the folder `out`. It must leave no process behind."""
     with Path("output.txt").open("w") as output:
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output} | options
         out = [] if "--dataset" in arguments else ["--out", "out"]
+        out += ["--no-report"] * (not report)
         command = [*CRITTER, "run", *out, *map(str, arguments), "--seed", "1"]
         process = subprocess.Popen(command, start_new_session=True, **streams)
     try:

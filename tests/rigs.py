@@ -59,7 +59,8 @@ class Emulated:
 
 
 @contextmanager
-def emulated(device, *options):
+def emulated(device, *options, camera=False):
+    options += ("--set", "camera=false") * (device == "so101" and not camera)
     log = Path(f"{device}-{time.monotonic_ns()}.jsonl").resolve()
     command = [*CRITTER, "emulate", device, "--log", log, *map(str, options)]
     # Elsewhere, so that `survivors` does not take it for a part of a run.

@@ -96,7 +96,8 @@ def _run(name: str, rig: SavedRig, table: dict[str, Any]) -> View | None:
 
     with tempfile.TemporaryDirectory(prefix="critter-") as scratch:
         changes = {"robot": rig.robot, "port": rig.port, "device.rig": name}
-        session = Session(prepare(table, changes, record=True), "calibrate", "realtime", Path(scratch), report=False)
+        session = Session(prepare(table, changes, record=True), "calibrate", "realtime", Path(scratch))
+        session.report = False
         with Terminal(session).showing():
             session.run()
         if session.signal:

@@ -27,12 +27,14 @@ _RAISED = (0.0, -0.5, 0.2, 0.5, 0.0, 0.3)
 _GEARS, _JAMMED = 0.45, 20.0
 """N m with which a joint resists without torque, which is a guess; and when it is jammed."""
 _HAND_SPEED = 8.0
+_SETTLING_TICKS = 15
 
 
 class So101Settings(Settings, frozen=True):
     calibrated: bool = True
     """If not, its servos have their ids and nothing more, and no rig lies beside its port."""
     leader: bool = False
+    camera: bool = True
     reversed: tuple[Annotated[int, msgspec.Meta(ge=1, le=6)], ...] = ()
     """Servos whose counts fall as their joints' angles rise."""
     baud: Literal[1_000_000, 500_000, 115_200] = 1_000_000
@@ -51,7 +53,7 @@ class So101Emulator(Emulator):
         self._mounts = np.random.default_rng([body.seed, 0x575]).integers(4096, size=len(SERVOS))
         self._signs = np.array([-1 if number in settings.reversed else 1 for number in SERVOS])
         self._packets, self._quiet = Packets(Counter()), False
-        self._volts = 7.4
+        self._volts, self._settled = 7.4, 0
         self._jammed: set[int] = set()
         self._hand: deque[np.ndarray] = deque()
         """Poses that a person moves it through. It is held in the last until its torque comes on."""
@@ -86,12 +88,16 @@ class So101Emulator(Emulator):
         if self._hand:
             self._angles, duties = self._hand.popleft() if len(self._hand) > 1 else self._hand[0], np.zeros(len(SERVOS))
             self.body.place(self._angles)
+        elif self._settled > _SETTLING_TICKS and pulls == [None] * len(SERVOS):
+            duties = np.zeros(len(SERVOS))  # gears stick, where PyBullet's friction would creep
         else:
-            self._goals = self._angles + self._signs * STEP * [pull or 0 for pull in pulls]
+            before, self._goals = self._angles, self._angles + self._signs * STEP * [pull or 0 for pull in pulls]
             self.body.brakes = {i: _GEARS for i, pull in enumerate(pulls) if pull is None}
             self.body.brakes |= dict.fromkeys(self._jammed, _JAMMED)
             self.body.write(self._goals)
             self._angles, duties = np.split(self.body.read(), 2)
+            resting = pulls == [None] * len(SERVOS) and np.abs(self._angles - before).max() < 1.5 * STEP
+            self._settled = self._settled + 1 if resting else 0
         shafts = (self._mounts + self._signs * np.round(self._angles / STEP).astype(int)) % 4096
         for servo, shaft, duty in zip(self.servos, shafts.tolist(), (self._signs * duties).tolist(), strict=True):
             servo.feel(shaft, duty, self._volts, SPEC.period)
@@ -136,7 +142,7 @@ class So101Emulator(Emulator):
 
     def serve(self, port: Path) -> list[str]:
         camera, lines = None, []
-        if not self.settings.leader:
+        if self.settings.camera and not self.settings.leader:
             self._stream = Stream(port.with_name("camera"), self.body.camera_recipe)
             camera = self._stream.address
             lines.append(f"camera: {camera}")

@@ -158,7 +158,7 @@ def test_click_an_object_and_its_goal_and_then_push_back_to_a_captured_picture(m
     pixels = Calibration(rig, None).to_picture(np.array([start, target]), 0.012)
     monkeypatch.setenv("PYTHONPATH", f"{request.path.parent}:{request.path.parents[1]}")
     options = [word for key, value in world.items() for word in ("--set", f"{key}={value}")]
-    with started("push", "--robot", "test_dashboard:Calibrated", "--model", model, "--frozen", *options) as launcher:
+    with started("push", "--robot", "test_dashboard:Calibrated", "--model", model, *options) as launcher:
         with chromium() as visit:
             page = visit(address())
             shows(page, "#status", "Waiting for a goal")

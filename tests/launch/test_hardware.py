@@ -116,7 +116,7 @@ def test_weights_from_simulation_start_at_half_speed_and_keep_their_origin_for_a
 
 
 def test_a_folded_arm_gets_up_waits_for_its_camera_holds_when_a_process_dies_and_parks_when_asked():
-    with emulated("so101") as robot:
+    with emulated("so101", camera=True) as robot:
         robot.order("pose 0.26 -1.61 1.45 1.08 2.6 0.47")  # the straight way up would take its jaw through its base
         with started("play", "--port", robot.port) as launcher:
             wait_for(lambda: robot.now()["joints"][0] > 0.5)
@@ -128,7 +128,7 @@ def test_a_folded_arm_gets_up_waits_for_its_camera_holds_when_a_process_dies_and
             process_of(launcher, "actor").kill()
         assert "left holding" in output()
         assert all(robot.now()["torque"])
-        assert critter("run", "park", "--port", robot.port).returncode == 0
+        assert critter("run", "park", "--port", robot.port, "--no-report").returncode == 0
         assert not any(robot.now()["torque"])
         assert robot.now()["joints"][1] < -1.6
 

@@ -135,7 +135,7 @@ def test_a_lerobot_file_is_found_and_never_rewritten_and_the_arm_moves_only_once
         path.write_text(json.dumps(entries))
         before = path.read_bytes(), path.stat().st_mtime_ns
 
-        refused = critter("run", "nexting", "--robot", "so100", "--port", robot.port)
+        refused = critter("run", "nexting", "--robot", "so100", "--port", robot.port, "--no-report")
         assert "confirmed which way each joint turns" in refused.stderr
         assert np.ptp([entry["joints"] for entry in robot.log()], axis=0).max() < 0.06
         assert not any(robot.now()["torque"])
@@ -148,7 +148,7 @@ def test_a_lerobot_file_is_found_and_never_rewritten_and_the_arm_moves_only_once
 
 
 def test_the_view_is_saved_with_the_rig_and_checked_at_each_start():
-    with emulated("so101", "--seed", 4) as robot:
+    with emulated("so101", "--seed", 4, camera=True) as robot:
         said, status = calibrate(robot, "--rig", "desk", "--camera", robot.said("camera"))
         assert status == 0, said
         assert read_rig("desk").view.error < 1.5

@@ -56,7 +56,7 @@ def saved_steps():
     ],
 )
 def test_a_signal_stops_the_motors_and_then_saves(number, target):
-    with started(write_launch(more=LEARNER)) as launcher:
+    with started(write_launch(more=LEARNER), report=(report := target == "everyone")) as launcher:
         wait_for(moving)
         if target == "group":
             os.killpg(launcher.pid, number)
@@ -67,7 +67,7 @@ def test_a_signal_stops_the_motors_and_then_saves(number, target):
     assert summary()["ended"] == "interrupted"
     assert not observations()[-1].action.any()
     assert Path("motor.log").stat().st_mtime_ns <= Path("out/checkpoint/learner.safetensors").stat().st_mtime_ns
-    assert Path("out/report.html").exists()
+    assert Path("out/report.html").exists() == report
 
 
 @pytest.mark.parametrize("host", ["--lockstep", "--inline"])
@@ -101,7 +101,9 @@ def test_keys_stop_and_clear_and_closing_the_terminal_ends_the_run():
 
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "100"}
-    with started(write_launch(), env=environment, preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0), **streams):
+    with started(
+        write_launch(), report=True, env=environment, preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0), **streams
+    ):
         os.close(theirs)
         threading.Thread(target=watch, daemon=True).start()
         wait_for(lambda: moving() and b"space: emergency stop" in screen)
@@ -179,7 +181,7 @@ def test_an_actor_that_hangs_or_faults_ends_the_run(fault, message):
 
 @pytest.mark.parametrize("name", ["actor", "recorder", "robot"])
 def test_a_dead_process_ends_the_run_and_is_named(name):
-    with started(write_launch(more=LEARNER)) as launcher:
+    with started(write_launch(more=LEARNER), report=True) as launcher:
         wait_for(lambda: moving() and len(observations()) > 10)
         worker(name).kill()
     assert stopped() or name == "robot"
@@ -222,7 +224,7 @@ def test_killing_everything_loses_only_the_last_moments():
 
 
 def test_on_hardware_a_stop_holds_through_a_restart_until_it_is_cleared():
-    command = ["run", write_launch(), "--port", "motor.log", "--seconds", 1]
+    command = ["run", write_launch(), "--port", "motor.log", "--seconds", 1, "--no-report"]
     Path("hot").touch()
     assert "Stopped: overheated" in critter(*command).stdout
     Path("hot").unlink()

@@ -48,6 +48,7 @@ class Machine:
     def run(self, *arguments, out="out"):
         output = self.stack.enter_context((self.folder / "output.txt").open("w"))
         command = [*CRITTER, "run", *map(str, arguments), "--out", out, "--set", "checkpoint_seconds=0.3"]
+        command += ["--no-report"] * (out != "back")
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
         self.process = subprocess.Popen(command, cwd=self.folder, env=self.environment, **streams)
         self.stack.enter_context(self.process)
