@@ -24,6 +24,7 @@ from common import scratch
 from browsing import Client, address
 from parts import started, survivors
 from rigs import emulated
+from websockets.exceptions import ConnectionClosed
 
 from critter.robot import Episode, Frame, Observation
 from critter.robot.pictures import encode
@@ -79,14 +80,16 @@ def collect(port: str, seconds: float, viewers: int = 0) -> None:
         crowd = get_context("spawn").Process(target=watch, args=(address(), viewers))
         crowd.start()
         began, starts, sizes, root = time.monotonic(), [], [], psutil.Process(launcher.pid)
+        last = None
         for number in itertools.count():
             if time.monotonic() > began + seconds:
                 break
             pressed = time.monotonic()
             for _ in range(2 if number else 1):  # stop one, and start the next
                 client.do("record", what="toggle")
-            while (client.show()["episode"] or {}).get("number") != number:
+            while (shown := (client.show()["episode"] or {}).get("number")) == last:
                 pass
+            last = shown
             starts.append(time.monotonic() - pressed)
             while time.monotonic() < pressed + 20:
                 client.do("drive", axes=[0, 0.3 * math.sin(time.monotonic())])
@@ -113,11 +116,13 @@ def collect(port: str, seconds: float, viewers: int = 0) -> None:
 def watch(url: str, viewers: int) -> None:
     """Each takes every picture and state that it is offered. One more asks, and never reads."""
     clients = [Client(url) for _ in range(viewers)]
-    stalled = Client(url, max_queue=1) if viewers else None
-    while stalled:
-        stalled.do("show")
-        for client in clients:
-            client.show(channels=["shoulder_pan", "gripper"])
+    while clients:
+        stalled = Client(url, max_queue=1, ping_interval=None)
+        with suppress(ConnectionClosed):  # the server gives up on it after half a minute
+            while True:
+                stalled.do("show")
+                for client in clients:
+                    client.show(channels=["shoulder_pan", "gripper"])
 
 
 def kills(port: str, count: int) -> None:

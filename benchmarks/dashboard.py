@@ -59,11 +59,11 @@ def measure(robot: str) -> None:
         threading.Thread(target=film, args=(camera, sent), daemon=True).start()
         with started("teleop", "--robot", robot, "--port", device.port, "--camera", "unix:camera") as launcher:
             page = visit(address())
-            page.keyboard.press("m")
-            page.keyboard.down("a")  # a real arm eases in
+            page.keyboard.down("q")  # an arm eases in, and rises clear of its base
             shows(page, "#source", "You have control")
             time.sleep(2.2)
-            page.keyboard.up("a")
+            page.keyboard.up("q")
+            page.keyboard.press("m")
             delays = []
             for press in range(PRESSES):
                 time.sleep(0.3 + random.random() / 10)

@@ -40,6 +40,7 @@ from critter.robot.storage.files import write_atomically
 
 OPERATOR = "operator"
 GLANCE_SHRINK = 4
+_BARRED_SECONDS = 3.0
 SILENCE = 0.17
 """Seconds without a sign of life from whoever oversees a robot, after which it is paused."""
 
@@ -85,7 +86,7 @@ class Driver(Node):
         self._facts: dict[str, Any] = {}
         self._looks: set[bool] = set()
         self._hand = False
-        self._filming_until = -math.inf
+        self._filming_until = self._barred_until = -math.inf
         self._still = context.spec.action()
         self._still.flags.writeable = False
         self._observations = 0
@@ -124,6 +125,9 @@ class Driver(Node):
                 self._hand = hold.on
         yield from self._observe(now, self._apply(self._gate.decide(now)))
         yield from news
+        if (guard := self._gate.guard) and guard.barred and self._gate.manual and now >= self._barred_until:
+            self._barred_until = now + _BARRED_SECONDS
+            yield Status(now, "working", f"The gate is holding the arm back: {guard.barred}.")
         if self._encode:
             yield from self._answer(now, inbox, self._encode)
         if self._oversight.live:

@@ -73,7 +73,11 @@ class Gate:
         decision = self._winner(now)
         action, source = decision.action, decision.source
         if self.guard:
-            action = self.guard.hold() if action is None else self.guard.towards(action, self._pace(source))
+            action = (
+                self.guard.hold()
+                if action is None
+                else self.guard.towards(action, self._pace(source), source == "teleop")
+            )
             if action is None:
                 return Decision(None, "stopped")
         elif action is not None:

@@ -136,6 +136,7 @@ class Sight:
         """Plain data for a browser. What changes little is there only if `slow`."""
         if not (newest := self.newest):
             return {}
+        status = self._status
         state = {
             "t": newest.t,
             "source": newest.source,
@@ -144,7 +145,7 @@ class Sight:
             "pose": _short(self._pose),
             "senses": self._senses(show.channels, newest.seq),
             "marks": self._marks(),
-            "status": self._status and self._status.text,
+            "status": status.text if status and (status.state != "working" or newest.t - status.t < 10) else "",
         }
         if slow:
             state |= {

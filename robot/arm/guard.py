@@ -42,6 +42,8 @@ class Guard:
         assert spec.arm
         self.held: Counter[str] = Counter()
         """Periods in which each rule changed a command."""
+        self.barred = ""
+        """The rule, other than speed, that held back the last command."""
         self._arm, self._period = spec.arm, spec.period
         self._chain = Chain(spec.arm)
         self.limits = bounds(spec.actions)
@@ -81,14 +83,19 @@ class Guard:
 
     def hold(self) -> np.ndarray | None:
         """Stay put, and stop straining against anything. None until the joints have been read."""
+        self.barred = ""
         if self._now and not self._holding:
             self._holding = True
             eased = np.clip(self._now.goal, self._readings - _LEAD, self._readings + _LEAD)
             self._now = self._pose(np.clip(eased, *self.limits))
         return self._now and self._now.goal
 
-    def towards(self, command: np.ndarray, pace: float = 1.0) -> np.ndarray | None:
-        """`pace` is the share of its top speeds that it may use."""
+    def towards(self, command: np.ndarray, pace: float = 1.0, slide: bool = False) -> np.ndarray | None:
+        """`pace` is the share of its top speeds that it may use.
+
+        A planned path stops where it is barred. With `slide`, for a person, the joints that can move still do.
+        """
+        self.barred = ""
         if not (now := self._now):
             return None
         self._holding = False
@@ -111,9 +118,21 @@ class Guard:
         if broken := self._broken(now, pose):
             self.held[broken] += 1
             shorter = (self._pose(now.goal + step / parts) for parts in (2, 4, 8))
-            pose = next((pose for pose in shorter if not self._broken(now, pose)), now)
+            pose, self.barred = next((pose for pose in shorter if not self._broken(now, pose)), now), broken
+        if slide and (broken or moved > allowed):
+            for wanted in (now.goal + np.clip(command - now.goal, -most, most), now.goal + step):
+                pose = self._slide(now, pose, wanted, allowed)
         self._now = pose
         return pose.goal
+
+    def _slide(self, now: _Pose, pose: _Pose, wanted: np.ndarray, allowed: float) -> _Pose:
+        """Take each joint on to `wanted`, if that is further, and keeps the rules and the tool's speed."""
+        for joint in np.flatnonzero(np.abs(wanted - now.goal) > np.abs(pose.goal - now.goal)):
+            further = self._pose(np.where(np.arange(len(wanted)) == joint, wanted, pose.goal))
+            moved = max(float(np.linalg.norm(further.tool - now.tool)), now.height - further.height)
+            if moved <= 1.01 * allowed and not self._broken(now, further):
+                pose = further
+        return pose
 
     def _broken(self, now: _Pose, pose: _Pose) -> str:
         for rule, excused, fault in zip(_RULES, self._excused, pose.faults, strict=True):

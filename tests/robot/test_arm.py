@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from critter.firmware_bridge.so101 import SPEC
 from critter.robot import Command, CritterError, pictures
 from critter.robot.arm.chain import ROLL, Chain
-from critter.robot.arm.guard import CRAWL
+from critter.robot.arm.guard import CRAWL, Guard
 from critter.robot.arm.inverse import Inverse
 from critter.robot.gate import Gate
 from critter.robot.lens import Lens
@@ -129,3 +129,17 @@ def test_a_picture_keeps_its_colours_and_a_damaged_one_is_named():
     for damaged in (b"", b"not a picture", data[:200]):
         with pytest.raises(CritterError, match="Mine is damaged"):
             pictures.decode(damaged, "Mine")
+
+
+def test_a_persons_jaw_still_closes_while_the_floor_bars_the_rest():
+    def jaw_and_height(slide):
+        guard = Guard(SPEC)
+        guard.observe(goal := np.array([0, 0.2, 0.2, 1.0, 0, 1.5]))
+        for command in [[0, 1.5, 0.2, 1.0, 0, 1.5]] * 300 + [[0, 1.5, 0.2, 1.0, 0, 0]] * 100:
+            guard.observe(goal := guard.towards(np.array(command), slide=slide))
+        assert guard.barred == "floor"
+        return goal[5], CHAIN.height(CHAIN.frames(goal))
+
+    (stuck, _), (jaw, height) = jaw_and_height(False), jaw_and_height(True)
+    assert jaw < 0.01 < 1.4 < stuck
+    assert height >= SPEC.arm.table[0]
