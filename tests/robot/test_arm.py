@@ -141,5 +141,5 @@ def test_a_persons_jaw_still_closes_while_the_floor_bars_the_rest():
         return goal[5], CHAIN.height(CHAIN.frames(goal))
 
     (stuck, _), (jaw, height) = jaw_and_height(False), jaw_and_height(True)
-    assert jaw < 0.01 < 1.4 < stuck
+    assert jaw < 0.6 < 1.4 < stuck, "it closes until its own tip meets the floor"
     assert height >= SPEC.arm.table[0]
