@@ -38,7 +38,12 @@ class Desks:
     def serve(self, port: int, held: ExitStack, tell: Callable[[str], None]) -> None:
         from critter.launch.desk.server import Server  # a robot's side need not load aiohttp
 
-        self._server = held.enter_context(closing(Server(port)))
+        try:
+            self._server = held.enter_context(closing(Server(port)))
+        except CritterError as error:
+            if port:
+                raise
+            return tell(f"{error} The run goes on without it.")  # as in a sandbox with no loopback
         tell(f"Dashboard: {self._server.url}")
 
     def seat(self, session: Session) -> None:

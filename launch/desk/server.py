@@ -50,7 +50,7 @@ class Server:
         try:
             self._socket = socket.create_server(("127.0.0.1", port))
         except OSError as error:
-            raise CritterError(f"The dashboard cannot use port {port}: {error.strerror}. Choose another.") from None
+            raise CritterError(f"The dashboard cannot listen on 127.0.0.1:{port}: {error.strerror}.") from None
         self._token = secrets.token_urlsafe(24)
         self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}/{self._token}/"
         self.browsers: set[web.WebSocketResponse] = set()
