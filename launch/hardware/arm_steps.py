@@ -129,6 +129,7 @@ class ArmSteps:
 
     def _watch_directions(self) -> dict[str, Literal[1, -1]]:
         """A leader is never driven, so the person moves it."""
+        ask("Raise the arm, so that each joint is clear of the ends of its travel")
         signs: dict[str, Literal[1, -1]] = {}
         for i, (name, (part, _, rising)) in enumerate(_WAYS.items()):
             before, moved = positions(self._bus)[i], 0

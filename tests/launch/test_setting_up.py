@@ -44,8 +44,15 @@ def calibrate(robot, *options, lie=""):
                 by_hand("sweep")
             elif "Fold the arm" in question:
                 by_hand("fold")
-            elif "Lift the arm" in question:
+            elif "Lift the arm" in question or "Raise the arm" in question:
                 raised = by_hand("raise")
+            elif "Make the" in question:
+                moved = [0.3 * (words in question) for words in RISING]
+                by_hand("pose " + " ".join(map(str, np.add(robot.now()["joints"], moved))))
+            elif found := re.search(r"servo of (\w+) alone|Chain all", question):
+                for servo, name in enumerate(NAMES, 1):
+                    robot.order(f"{'attach' if found[1] in (name, None) else 'remove'} {servo}")
+                robot.during(0.1)
             elif "Did the" in question:
                 rose = robot.now()["joints"][asked] > raised[asked]
                 answer = "y" if (rose == (RISING[asked] in question)) != (NAMES[asked] == lie) else "n"
@@ -120,6 +127,17 @@ def test_a_new_arm_is_calibrated_across_the_wrap_and_with_joints_reversed():
         (joint.range_min + joint.homing_offset, joint.range_max + joint.homing_offset) for joint in rig.joints.values()
     ]
     assert sum(low // 4096 != high // 4096 for low, high in ends[:4]) >= 1, "a sweep crossed from 4095 to 0"
+
+
+def test_a_new_leader_is_numbered_and_calibrated_without_ever_being_driven():
+    new = "--set", "calibrated=false", "--set", "leader=true", "--set", "reversed=[3]"
+    with emulated("so101", *new) as robot:
+        said, status = calibrate(robot, "--leader", "--number-servos")
+        assert robot.now()["goals_written"] == 0
+    assert status == 0, said
+    rig = read_rig("so101-leader")
+    assert rig.leader
+    assert [joint.sign for joint in rig.joints.values()] == [1, 1, -1, 1, 1, 1]
 
 
 def test_a_lerobot_file_is_found_and_never_rewritten_and_the_arm_moves_only_once_confirmed():
