@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 _STALE_SECONDS = 0.2
 """Older readings are missing ones."""
+_FIRST_SECONDS = 0.08
+"""For which the very first reading is waited for, so that a recording does not begin with a hole."""
 _GREET_AGAIN_SECONDS = 0.5
 _Name = Annotated[str, msgspec.Meta(pattern=r"^(?!goal$|imagined$|readings$)[A-Za-z]\w{0,31}$")]
 _Side = Annotated[int, msgspec.Meta(ge=64, le=4096)]
@@ -158,8 +160,10 @@ class Device(Robot):
             if now - self._asked > _STALE_SECONDS:  # this process was starting or frozen, so all that waits is old
                 self.port.discard()
                 self._greeted = now
-            self._asked = now
-            if (values := self.sense()) is not None:
+            first, self._asked = self._asked < 0, now
+            while (values := self.sense()) is None and first and time.monotonic() - now < _FIRST_SECONDS:
+                time.sleep(0.001)
+            if values is not None:
                 self._values, self._heard, self._why_lost = values, now, ""
             elif now - max(self._heard, self._greeted) > _GREET_AGAIN_SECONDS:
                 self._lose(self.silence(), reopen=False)

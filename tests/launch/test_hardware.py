@@ -109,6 +109,8 @@ def test_weights_from_simulation_start_at_half_speed_and_keep_their_origin_for_a
     assert slow.summary["nodes"]["robot"]["reduced_speed"]
     assert "reduced_speed" not in same.summary["nodes"]["robot"]
     fastest = {name: max(o.action[0] for _, o in Recording(name).read(Observation)) for name in ("slow", "fresh")}
+    firsts = [next(Recording(name).read(Observation))[1] for name in fastest]
+    assert any(np.isfinite(first.values).all() for first in firsts), "one may be late, on a busy machine"
     assert fastest["slow"] <= fastest["fresh"] / 2 + 1e-6
     assert [Recording(name).origin for name in ("simulated", "slow")] == ["simulation", "emulator: create2"]
     assert origins_of(Path("slow/checkpoint/actor.safetensors")) == ["simulation"]
