@@ -310,7 +310,10 @@ def test_a_flood_of_garbage_neither_feeds_the_timeout_nor_delays_a_tick(mega):
     start, decoder, frames = mega.state["ms"], Decoder(Counter()), mega.frames(30)
     rng = np.random.default_rng(2)
     for _ in range(200):
-        garbage = b"".join(islice(malformed(rng, mega.command(frames[-1])), 40))
+        # Its checksum is spoilt first, or a cut or an overrun could turn a near miss back into a true command.
+        sound = mega.command(frames[-1])
+        spoilt = sound[:-4] + bytes(byte % 255 + 1 for byte in sound[-4:-1]) + sound[-1:]
+        garbage = b"".join(islice(malformed(rng, spoilt), 40))
         mega.port.write(garbage[:400])
         mega.order("step 10")
         frames += decoder.feed(mega.port.read())
