@@ -151,11 +151,11 @@ class Worker:
                     self._oversight.objects, overseen = note.reason, True
                 elif isinstance(note, Distrust):
                     self._oversight.unproven = True
-                elif isinstance(note, Go) and self._control.start:
-                    self._control.start = note.start
+                elif isinstance(note, Go):
+                    first, self._control.start = not self._control.start, note.start
+                    if first:  # later ones only correct the clock
+                        self._notes.put(note)
                 else:
-                    if isinstance(note, Go):
-                        self._control.start = note.start
                     self._notes.put(note)
             self._oversight.heard = time.monotonic() if overseen else math.inf
         self._control.stop = True
