@@ -15,6 +15,8 @@ from typer import Argument, Option
 from critter.launch.arguments import Changes, assignments, examples
 from critter.launch.data import commands as data
 from critter.launch.hardware import commands as hardware
+from critter.launch.reproduce import commands as reproduce
+from critter.launch.teaching import commands as teaching
 
 if TYPE_CHECKING:
     from critter.launch.runner import Session
@@ -30,6 +32,8 @@ app = typer.Typer(
 )
 app.add_typer(data.app)
 app.add_typer(hardware.app)
+app.add_typer(reproduce.app)
+app.add_typer(teaching.app)
 
 Run = Annotated[Path, Argument(metavar="RUN", help="A run folder, finished or not.")]
 Out = Annotated[Path | None, Option(metavar="DIR", help="A new folder for the results. Default: one under runs/.")]

@@ -3,8 +3,11 @@
 from critter.robot.datasets import open_run
 from critter.robot.errors import CritterError
 from critter.robot.messages import (
+    Alarm,
+    Answers,
     Command,
     Cue,
+    Curiosity,
     End,
     Episode,
     Frame,
@@ -28,12 +31,15 @@ from critter.robot.spec import Camera, Channel, Robot, Spec, Trip, Trouble
 __all__ = [
     "EVERY",
     "NEWEST",
+    "Alarm",
+    "Answers",
     "Camera",
     "Channel",
     "Command",
     "Context",
     "CritterError",
     "Cue",
+    "Curiosity",
     "End",
     "Episode",
     "Frame",

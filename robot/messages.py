@@ -96,6 +96,43 @@ class Predictions(Message, frozen=True):
     values: np.ndarray
 
 
+class Answers(Message, frozen=True):
+    """The answers to chosen questions, at the observation `seq`, and what is needed to check them."""
+
+    seq: int
+    t: float
+    names: list[str]
+    values: np.ndarray
+    lows: np.ndarray
+    """With `highs`, the band round each. NaN where none was asked for."""
+    highs: np.ndarray
+    gains: np.ndarray
+    """What the step that ended here added to each one's outcome. NaN if the robot did not follow its policy."""
+    discounts: np.ndarray
+    """And the share of the later outcome that counts."""
+
+
+class Alarm(Message, frozen=True):
+    """Predictions have stopped coming true, or are coming true again."""
+
+    t: float
+    name: str
+    on: bool
+    channels: list[str]
+
+
+class Curiosity(Message, frozen=True):
+    """What a curious robot is drawn to."""
+
+    t: float
+    names: list[str]
+    """Of its behaviours."""
+    chosen: str
+    probabilities: np.ndarray
+    rewards: np.ndarray
+    """The recent intrinsic reward of each."""
+
+
 class Metrics(Message, frozen=True):
     """Named figures, for the terminal and the report."""
 
@@ -318,6 +355,9 @@ TOPICS: dict[type[Message], Topic] = {
     Stop: Topic("stop", recorded=True, observers_only=False),
     Weights: Topic("weights", recorded=False, observers_only=False),
     Predictions: Topic("predictions", recorded=True, observers_only=False),
+    Answers: Topic("answers", recorded=True, observers_only=False),
+    Alarm: Topic("alarm", recorded=True, observers_only=False),
+    Curiosity: Topic("curiosity", recorded=True, observers_only=False),
     End: Topic("end", recorded=False, observers_only=False),
     Look: Topic("look", recorded=False, observers_only=False),
     Glance: Topic("glance", recorded=False, observers_only=False),

@@ -38,6 +38,8 @@ class Channel(msgspec.Struct, frozen=True, omit_defaults=True):
     """Of a range or brightness sensor that does not read metres: (reading, metres) pairs over its trusted range."""
     noise: float = 0.0
     """Standard deviation, in the channel's unit."""
+    whole: bool = False
+    """It takes only the whole numbers from `low` to `high`, as a choice among options does."""
 
 
 class Trip(msgspec.Struct, frozen=True):

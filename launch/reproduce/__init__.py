@@ -1,0 +1,1 @@
+"""Published experiments, rerun with Critter's own learners."""

@@ -1,0 +1,1 @@
+"""Learning from people, planners and logs, and judging a policy from logs."""
