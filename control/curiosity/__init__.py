@@ -1,0 +1,1 @@
+"""Choosing what to do so that predictions improve."""
