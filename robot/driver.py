@@ -123,7 +123,8 @@ class Driver(Node):
                 self._gate.guard.calibrate(rig)
             for hold in inbox[Hold]:
                 self._hand = hold.on
-        yield from self._observe(now, self._apply(self._gate.decide(now)))
+        if not self._gate.waits(now):
+            yield from self._observe(now, self._apply(self._gate.decide(now)))
         yield from news
         if (guard := self._gate.guard) and guard.barred and self._gate.manual and now >= self._barred_until:
             self._barred_until = now + _BARRED_SECONDS
@@ -188,7 +189,7 @@ class Driver(Node):
         if decision.action is None:
             self._robot.stop()
         else:
-            self._robot.write(decision.action)
+            self._robot.write(decision.action if decision.ramp is None else decision.ramp)
         return decision
 
     def _answer(self, now: float, inbox: Inbox, encode: Callable[[np.ndarray], bytes]) -> Iterator[Message]:
@@ -197,7 +198,7 @@ class Driver(Node):
             if goal := self._robot.attend(status):
                 yield goal
         robot, glances, seq = self._robot, self._looks, self._observations - 1
-        glances.update(look.glance for look in inbox[Look])
+        glances.update(look.glance for look in inbox[Look] if not (look.glance and self.context.spec.turns))
         if True in glances and (image := robot.picture(GLANCE_SHRINK)) is not None:
             glances.remove(True)
             yield Glance(now - robot.picture_age, image)
@@ -234,6 +235,8 @@ class Driver(Node):
         if (latched := self._gate.latched) != self._announced_latch:
             yield Stop(latched or self._announced_latch or "", clear=not latched)
             self._announced_latch = latched
+        if spec.turns and spec.camera and (image := self._robot.picture(1)) is not None:
+            yield Glance(now, image)  # unasked, and first, since it is part of the state that is to be answered
         action = self._still if decision.action is None else decision.action
         yield Observation(
             seq, now, values, action, decision.source, decision.cause, decision.probability, self._gate.session

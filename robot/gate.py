@@ -9,6 +9,7 @@ import numpy as np
 
 from critter.robot.footing import Footing
 from critter.robot.messages import COMMAND_TIMEOUT, Command, Priority
+from critter.robot.ramp import Ramp
 from critter.robot.spec import Spec, bounds
 
 _HIGHEST_FIRST: tuple[str, ...] = get_args(Priority)[::-1]
@@ -16,7 +17,9 @@ _ROUNDING = 1e-9
 _PROVING = (30.0, 60.0), (0.5, 1.0)
 """Seconds of driving, and the share of its speed that a robot then gets with weights from elsewhere."""
 _EASING_IN = (0.0, 2.0), (0.1, 1.0)
-"""The same for a real arm, after its start and after each pause or latched stop."""
+"""The same for real joints, after their start and after each pause or latched stop."""
+_REMINDER_SECONDS = 1.0
+"""After which a robot that takes turns shows its state again, in case the policy missed it."""
 
 
 class Decision(NamedTuple):
@@ -26,6 +29,8 @@ class Decision(NamedTuple):
     source: str
     cause: int = -1
     probability: float = 1.0
+    ramp: np.ndarray | None = None
+    """For joints that are on their way to `action`: the goal for this period."""
 
 
 class Gate:
@@ -40,14 +45,19 @@ class Gate:
         self.refused: Counter[str] = Counter()
         self.clipped = 0
         self._low, self._high = (limit.astype(np.float32) for limit in bounds(spec.actions))
+        self._whole = [i for i, action in enumerate(spec.actions) if action.whole]
         self._held: dict[str, tuple[float, Decision]] = {}
         self._seq = -1
         self._times: deque[float] = deque(maxlen=math.ceil(COMMAND_TIMEOUT / spec.period) + 2)
         self._trips = [(trip, spec.index(trip.channel)) for trip in spec.trips]
         self._tripping_since: dict[int, float] = {}
-        self._period, self._eases_in = spec.period, real and bool(spec.arm)
+        self._period, self._eases_in = spec.period, real and spec.holds
         self._eased, self._proved = 0.0 if self._eases_in else math.inf, math.inf
         self.footing = Footing(spec) if Footing.fits(spec) else None
+        self._ramp = Ramp(spec) if spec.joint_speed else None
+        self._turns, self._endings = spec.turns, spec.of_kind("terminal") + spec.of_kind("truncated")
+        self._turn, self._episode_over = 0, False
+        """With turns: `seq` of the first observation of the present state, and whether that state ends an episode."""
         self.guard = None
         if spec.arm:
             from critter.robot.arm.guard import Guard  # a rover's process need not load its kernels
@@ -63,15 +73,30 @@ class Gate:
                 self._held.pop(command.priority, None)
             return
         action = np.minimum(np.maximum(command.action, self._low), self._high).astype(np.float32)
+        for i in self._whole:
+            action[i] = round(action[i])
         action.flags.writeable = False
         self.clipped += bool((action != command.action).any())
         decision = Decision(action, command.priority, command.cause, command.probability)
-        self._held[command.priority] = (now + min(command.hold, COMMAND_TIMEOUT), decision)
+        until = math.inf if self._turns else now + min(command.hold, COMMAND_TIMEOUT)
+        self._held[command.priority] = until, decision
+
+    def waits(self, now: float) -> bool:
+        """Whether a robot that takes turns has nothing to do in this period."""
+        recent = self._turns and bool(self._times) and now - self._times[-1] < _REMINDER_SECONDS - _ROUNDING
+        return recent and self._winner(now).action is None
 
     def decide(self, now: float) -> Decision:
-        """Once each period. An arm that is stopped still has an action: the goal that it holds."""
+        """Once each period. Joints that are stopped still have an action: the goal that they hold."""
         decision = self._winner(now)
         action, source = decision.action, decision.source
+        if self._turns:
+            return self._take_turn(decision)
+        if self._ramp:
+            if action is None:
+                return decision._replace(action=self._ramp.hold())
+            ramp = self._ramp.towards(action, self._pace(source))
+            return Decision(None, "stopped") if ramp is None else decision._replace(ramp=ramp)
         if self.guard:
             action = (
                 self.guard.hold()
@@ -96,6 +121,14 @@ class Gate:
         """Drop every command, for the last period of a run."""
         self._held.clear()
         return self.decide(now)._replace(source="stopped")
+
+    def _take_turn(self, decision: Decision) -> Decision:
+        """A command is applied once. The answer to an episode's last state is not applied at all."""
+        if decision.action is None and not self._episode_over:
+            return decision
+        self._held.clear()
+        self._turn = self._seq + 1
+        return Decision(None, "stopped") if self._episode_over and decision.action is not None else decision
 
     def _pace(self, source: str) -> float:
         """The share of its speed that the robot gets, for one period of driving. A person is not on trial."""
@@ -123,7 +156,10 @@ class Gate:
             self.guard.observe(values)
         if self.footing:
             self.footing.observe(values)
+        if self._ramp:
+            self._ramp.observe(values)
         readings = values.tolist()
+        self._episode_over = self._turns and any(readings[i] for i in self._endings)
         for i, (trip, channel) in enumerate(self._trips):
             if readings[channel] < trip.low or readings[channel] > trip.high:
                 if now - self._tripping_since.setdefault(i, now) >= trip.seconds - _ROUNDING:
@@ -158,6 +194,7 @@ class Gate:
 
     def _resume(self) -> None:
         self._times.clear()
+        self._turn = self._seq + 1
         if self._eases_in:
             self._eased = 0.0
 
@@ -173,6 +210,8 @@ class Gate:
             return "latched"
         if self.paused:
             return "paused"
+        if self._turns:
+            return "expired" if command.cause < self._turn else None
         if age >= len(self._times) or now - self._times[-1 - age] > COMMAND_TIMEOUT + _ROUNDING:
             return "expired"
         return None

@@ -27,7 +27,8 @@ class Channel(msgspec.Struct, frozen=True, omit_defaults=True):
     low: float
     high: float
     kind: str = ""
-    """Lets nodes find it on any robot: "range", "brightness", "bump", "cliff", "wheel" and "gyro" have a meaning."""
+    """Lets nodes find it on any robot. These have a meaning: "range", "brightness", "bump", "cliff", "wheel", "gyro",
+    "joint", "load", "odometer", and for episodes "reward", "terminal" and "truncated"."""
     bearing: float | None = None
     """Radians anticlockwise from straight ahead, of both its place on the body and the way it faces."""
     offset: float = 0.0
@@ -40,6 +41,8 @@ class Channel(msgspec.Struct, frozen=True, omit_defaults=True):
     """Standard deviation, in the channel's unit."""
     whole: bool = False
     """It takes only the whole numbers from `low` to `high`, as a choice among options does."""
+    wraps: bool = False
+    """It passes from `high` to `low` and back, as an odometer does, so a change is taken the short way round."""
 
 
 class Trip(msgspec.Struct, frozen=True):
@@ -88,6 +91,10 @@ class Spec(msgspec.Struct, frozen=True):
     """Of a rover that is blind behind: the most metres that the gate lets it back, until it has gone forward again."""
     wall: WallTask | None = None
     """Defaults of the `[wall]` table, where its sensors need others than the usual."""
+    joint_speed: float | None = None
+    """If set, each action is a goal for the channel of its name, which the gate approaches at this many rad/s."""
+    turns: bool = False
+    """Its world waits for each command, as a Gymnasium environment does. There is an observation for each step."""
 
     def __post_init__(self) -> None:
         if not self.channels or not self.actions:
@@ -108,6 +115,16 @@ class Spec(msgspec.Struct, frozen=True):
             raise CritterError(f"The arm '{self.name}' needs a base and six links, with an action and a channel each.")
         for trip in self.trips:
             self.index(trip.channel)
+        if self.joint_speed is not None:
+            if self.arm or not self.joint_speed > 0:
+                raise CritterError(f"The joint speed of '{self.name}' must be over 0. An arm has its own.")
+            for action in self.actions:
+                self.index(action.name)
+
+    @property
+    def holds(self) -> bool:
+        """Its actions are goals for joints, so to stop is to keep the last, and not to send zeros."""
+        return bool(self.arm or self.joint_speed)
 
     def index(self, name: str) -> int:
         """Where the named channel stands in an observation's values."""
@@ -176,8 +193,8 @@ class Robot:
         raise NotImplementedError
 
     def stop(self) -> None:
-        """Make the motors safe. An arm's servos keep their last goal, since without torque it would fall."""
-        if not self.spec.arm:
+        """Make the motors safe. Servos keep their last goal, since without torque an arm would fall."""
+        if not self.spec.holds:
             self.write(self.spec.action())
 
     def picture(self, shrink: int) -> np.ndarray | None:

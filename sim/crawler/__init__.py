@@ -1,0 +1,1 @@
+"""Bodies that crawl along a line, and their scoring."""
