@@ -7,8 +7,8 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 import numpy as np
 
-from critter.control.action_values import ActionValues, epsilon_greedy
-from critter.control.replay import Replay
+from critter.control.learning.action_values import ActionValues, Step, epsilon_greedy
+from critter.control.planning.replay import Replay
 from critter.control.wall_problem import MOVES, SHARP_TURNS, STRAIGHT, WallProblem
 from critter.robot.messages import Command, Message, Metrics, Observation, Weights
 from critter.robot.node import EVERY, NEWEST, Context, Inbox, Node
@@ -130,13 +130,11 @@ class WallLearner(_WallNode):
     def __init__(self, settings: WallLearnerSettings, context: Context) -> None:
         super().__init__(settings, context)
         gamma = self._schooling.gamma if settings.gamma is None else settings.gamma
-        self._values = ActionValues(self._problem.n_features, 0.0, gamma, settings.lam)
-        self._weights = self._values.weights
-        self._replay = Replay(_REMEMBERED_STEPS, len(MOVES), self._problem.n_active, context.rng())
-        self._replay.rehearse(self._values, 0)  # compiles the kernel
+        self._values = ActionValues(self._weights, len(MOVES), "q", 0.0, gamma, settings.lam)
+        self._replay = Replay(self._values, context.rng(), (len(MOVES), self._problem.n_active), _REMEMBERED_STEPS)
         self._last: Observation | None = None
         self._taken: np.ndarray | None = None
-        """The features of the action in force, if it can be learnt from."""
+        """The features of the moves and, last, of the action in force, if it can be learnt from."""
         self._rewards: list[float] = []
         self._publish_due = 0.0
 
@@ -162,26 +160,22 @@ class WallLearner(_WallNode):
     def _transition(self, observation: Observation) -> None:
         """A new command has just taken effect, which ends the transition of the one before."""
         features = self._problem.features(observation.action)
-        choices, applied = features[:-1], features[-1]
         if self._taken is not None:
             self._rewards.append(self._problem.reward())
             if not self.context.frozen:
-                self._learn(self._taken, self._rewards[-1], choices)
-        self._taken = applied
+                self._learn(Step(self._taken, len(MOVES), self._rewards[-1], features[:-1]))
+        self._taken = features
         if observation.source != "policy":  # a reflex or a person may move sideways, and at any rate
             self._break_stream()
-        elif self._values.value(applied) < self._values.value(choices).max():
-            self._values.clear_trace()  # what follows a move that was not the best says nothing of those before it
 
-    def _learn(self, taken: np.ndarray, reward: float, choices: np.ndarray) -> None:
+    def _learn(self, step: Step) -> None:
         settling = max(0.1, 1 / (1 + self._steps / _SETTLING_STEPS))
-        self._values.alpha = settling * self.settings.step_size / self._problem.n_active
-        next_values = self._values.value(choices)
-        self._values.learn(taken, reward, next_values, epsilon_greedy(next_values, 0))
-        self._replay.add(taken, reward, choices)
-        self._replay.rehearse(self._values, self.settings.replays)
+        self._values.alpha = settling * self.settings.step_size
+        self._values.learn(step)
+        self._replay.observe(step)
+        self._replay.plan(self.settings.replays)
         self._steps += 1
 
     def _break_stream(self) -> None:
         self._taken = None
-        self._values.clear_trace()
+        self._values.trace.clear()

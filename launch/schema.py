@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import msgspec
 
+from critter.control.learning.task import LearnTask
 from critter.launch.catalogue import NODES, launch_files
 from critter.robot import limits
 from critter.robot.errors import CritterError, check_version, suggest
@@ -38,6 +39,7 @@ class Launch(Settings, frozen=True):
     device: dict[str, Any] = {}
     """The robot's settings on hardware."""
     wall: dict[str, Any] | None = None
+    learn: dict[str, Any] | None = None
     nodes: dict[str, dict[str, Any]] = {}
 
 
@@ -49,6 +51,8 @@ class Placement(Settings, frozen=True):
     period: Annotated[float, msgspec.Meta(ge=limits.FASTEST_PERIOD, le=86400)] | None = None
 
 
+SHARED: dict[str, type[Settings]] = {"wall": WallTask, "learn": LearnTask}
+"""Tables that every node gets whose settings have a field of that name and type."""
 _ALWAYS_THERE = ("score", "recorder")
 
 
@@ -111,8 +115,8 @@ def apply_changes(table: dict[str, Any], changes: Mapping[str, Any]) -> Launch:
         if path[0] in nodes:
             path.insert(0, "nodes")
         elif path[0] not in Launch.__struct_fields__:
-            common = ["sim.room", "sim.objects", *(f"wall.{field}" for field in WallTask.__struct_fields__)]
-            choices = [*nodes, *Launch.__struct_fields__, *common]
+            shared = [f"{name}.{field}" for name, kind in SHARED.items() for field in kind.__struct_fields__]
+            choices = [*nodes, *Launch.__struct_fields__, "sim.room", "sim.objects", *shared]
             raise CritterError(f"Unknown setting '{key}'. {suggest(path[0], choices)}")
         inner = table
         for part in path[:-1]:

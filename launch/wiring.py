@@ -9,9 +9,10 @@ from typing import Any, Literal
 
 import msgspec
 
+from critter.control.learning.method import read_task
 from critter.launch.catalogue import DRIVERS, NODES, ROBOTS, find_class
 from critter.launch.origins import origin_of
-from critter.launch.schema import Launch, Placement, change_paths
+from critter.launch.schema import SHARED, Launch, Placement, change_paths
 from critter.robot import limits
 from critter.robot.driver import OPERATOR, Driver
 from critter.robot.errors import CritterError
@@ -38,7 +39,7 @@ from critter.robot.storage.checkpoints import checkpoint_path
 
 RECORDER = "recorder"
 SUPERVISOR = "supervisor"
-_RESERVED = {*Launch.__struct_fields__, SUPERVISOR, OPERATOR}
+_RESERVED = {*Launch.__struct_fields__, SUPERVISOR, OPERATOR} - {"learn"}  # too natural a name to take from users
 Side = Literal["both", "robot", "operator"]
 """Which part of a run is on this machine."""
 _RUNTIMES_OWN = Observation, Truth, Health, Picture, Glance, Layout, Frame, Episode
@@ -131,20 +132,15 @@ def make_plan(
 
     placements = {name: _placement(name, table) for name, table in tables.items()}
     kinds = {name: classes.get(p.use) or find_class(p.use, NODES, Node) for name, p in placements.items()}
-    wall = _wall_task(launch, kinds, robot)
+    shared = _shared_tables(launch, kinds, robot)
     parts = [Part(ROBOT, launch.robot, Driver, ROBOT, None, None)]
     for name, kind in sorted(kinds.items(), key=lambda item: issubclass(item[1], Observer)):
-        own = {key: value for key, value in tables[name].items() if key not in Placement.__struct_fields__}
-        if _shares_wall(kind):
-            if "wall" in own:
-                raise CritterError(f"Set 'wall' for the whole launch, as in wall.gap, not inside '{name}'.")
-            own["wall"] = wall
-        place = placements[name]
-        settings = convert(own, kind.Settings, f"{name}.")
-        parts.append(Part(name, place.use, kind, place.process or name, place.period or kind.period, settings))
+        place, settings = placements[name], _settings(name, kind, tables[name], shared)
+        usual = min(kind.period, shared["learn"].step) if _shares(kind).get("learn") else kind.period
+        parts.append(Part(name, place.use, kind, place.process or name, place.period or usual, settings))
     for part in parts[1:]:
         _check_wiring(part, parts)
-    plan = _placed(Plan(_spelt_out(launch, robot, parts, wall), robot, parts, origin or origin_of(launch), side))
+    plan = _placed(Plan(_spelt_out(launch, robot, parts, shared), robot, parts, origin or origin_of(launch), side))
     _check_load(launch, plan)
     return plan
 
@@ -184,18 +180,29 @@ def _placement(name: str, table: dict[str, Any]) -> Placement:
     return placement
 
 
-def _shares_wall(kind: type[Node]) -> bool:
-    return any(
-        f.name == "wall" and f.type in (WallTask, WallTask | None) for f in msgspec.structs.fields(kind.Settings)
-    )
+def _shares(kind: type[Node]) -> dict[str, bool]:
+    """The shared tables that a node takes, each with whether it cannot do without it."""
+    fields = [field for field in msgspec.structs.fields(kind.Settings) if field.name in SHARED]
+    return {f.name: f.type is SHARED[f.name] for f in fields if f.type in (SHARED[f.name], SHARED[f.name] | None)}
 
 
-def _wall_task(launch: Launch, kinds: Mapping[str, type[Node]], robot: Robot) -> WallTask | None:
-    """The `[wall]` table over the robot's defaults, or those alone if a node cannot do without it."""
-    needed = any(field.type is WallTask for kind in kinds.values() for field in msgspec.structs.fields(kind.Settings))
-    suits = (hasattr(robot, "spec") and robot.spec.wall) or WallTask()
-    table = msgspec.structs.asdict(suits) | (launch.wall or {})
-    return convert(table, WallTask, "wall.") if needed or launch.wall is not None else None
+def _shared_tables(launch: Launch, kinds: Mapping[str, type[Node]], robot: Robot) -> dict[str, Any]:
+    """Each that the launch file has or a node needs, over its defaults. The rest are None."""
+    suits = msgspec.structs.asdict((hasattr(robot, "spec") and robot.spec.wall) or WallTask())
+    readers = {"wall": lambda table: convert(suits | table, WallTask, "wall."), "learn": read_task}
+    needed = {name for kind in kinds.values() for name, needs in _shares(kind).items() if needs}
+    given = {name: getattr(launch, name) for name in SHARED}
+    return {name: readers[name](t or {}) if name in needed or t is not None else None for name, t in given.items()}
+
+
+def _settings(name: str, kind: type[Node], table: dict[str, Any], shared: Mapping[str, Any]) -> Any:
+    own = {key: value for key, value in table.items() if key not in Placement.__struct_fields__}
+    for key in _shares(kind):
+        if key in own:
+            example = f"{key}.{SHARED[key].__struct_fields__[0]}"
+            raise CritterError(f"Set '{key}' for the whole launch, as in {example}, not inside '{name}'.")
+        own[key] = SHARED[key]()
+    return msgspec.structs.replace(convert(own, kind.Settings, f"{name}."), **{k: shared[k] for k in _shares(kind)})
 
 
 def _check_wiring(part: Part, parts: list[Part]) -> None:
@@ -241,13 +248,13 @@ def _check_load(launch: Launch, plan: Plan) -> None:
         )
 
 
-def _spelt_out(launch: Launch, robot: Robot, parts: list[Part], wall: WallTask | None) -> Launch:
-    def plain(settings: Any, without: str = "") -> dict[str, Any]:
-        return {k: v for k, v in msgspec.to_builtins(settings).items() if v is not None and k != without}
+def _spelt_out(launch: Launch, robot: Robot, parts: list[Part], shared: Mapping[str, Any]) -> Launch:
+    def plain(settings: Any, *without: str) -> dict[str, Any]:
+        return {k: v for k, v in msgspec.to_builtins(settings).items() if v is not None and k not in without}
 
     nodes = {
         part.name: {"use": part.use, "process": part.process, "period": part.period}
-        | plain(part.settings, "wall" if _shares_wall(part.kind) else "")
+        | plain(part.settings, *_shares(part.kind))
         for part in parts[1:]
     }
     body = plain(robot.settings, "port")
@@ -255,7 +262,7 @@ def _spelt_out(launch: Launch, robot: Robot, parts: list[Part], wall: WallTask |
     return msgspec.structs.replace(
         launch,
         load=launch.load and str(Path(launch.load).resolve()),
-        wall=wall and plain(wall),
         nodes=nodes,
+        **{name: table and plain(table) for name, table in shared.items()},
         **{"device" if launch.port else "sim": body},
     )

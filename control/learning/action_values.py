@@ -1,0 +1,107 @@
+"""Linear TD control over binary features of a state and a move.
+
+A state's features are a row of indices for each move. A single row stands for all: move m has those indices plus m.
+"""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from critter.perception.td.traces import Trace
+
+Rule = Literal["q", "sarsa", "expected-sarsa", "greedy-gq"]
+CORRECTION_RATE = 0.1
+"""Greedy-GQ's second step size, as a share of the first."""
+_AVERAGE_RATE = 0.02
+"""The same for the average reward."""
+
+
+class Step(NamedTuple):
+    """A transition, in features."""
+
+    here: np.ndarray
+    move: int
+    reward: float
+    after: np.ndarray
+    terminal: bool = False
+    next_move: int = -1
+    """For Sarsa. Without it, the expectation stands in."""
+    probability: float = 1.0
+    steps: int = 1
+
+    @property
+    def taken(self) -> np.ndarray:
+        return row(self.here, self.move)
+
+
+class ActionValues:
+    """Sarsa(lambda), Expected Sarsa(lambda) and Q(lambda), with replacing traces, and Greedy-GQ(lambda).
+
+    `alpha` is shared among the active features. With no `gamma`, values are relative to the average reward.
+    """
+
+    def __init__(
+        self, weights: np.ndarray, n_moves: int, rule: Rule, alpha: float, gamma: float | None, lam: float
+    ) -> None:
+        self.weights, self.n_moves, self.rule, self.alpha, self.lam = weights, n_moves, rule, alpha, lam
+        self.gamma, self._averages = 1.0 if gamma is None else gamma, gamma is None
+        self.average = 0.0
+        self.epsilon = 0.0
+        """Of the behaviour, which is also the target of both kinds of Sarsa."""
+        self.corrections = np.zeros(len(weights) * (rule == "greedy-gq"))
+        self.trace = Trace(len(weights), replacing=rule != "greedy-gq")
+
+    @property
+    def target_epsilon(self) -> float:
+        return self.epsilon if self.rule in ("sarsa", "expected-sarsa") else 0.0
+
+    def discount(self, step: Step) -> float:
+        return 0.0 if step.terminal else self.gamma**step.steps
+
+    def values(self, features: np.ndarray) -> np.ndarray:
+        return values_of(self.weights, features, self.n_moves)
+
+    def learn(self, step: Step) -> float:
+        """Returns the TD error."""
+        taken, now, later = step.taken, self.values(step.here), self.values(step.after)
+        if self.rule == "sarsa" and step.next_move >= 0:
+            ahead = later[step.next_move]
+        else:
+            ahead = later.max() + (self.target_epsilon and self.target_epsilon * (later.mean() - later.max()))
+        value, discount = self.weights[taken].sum(), self.discount(step)
+        error = float(step.reward - self.average * step.steps + discount * ahead - value)
+        decay, alpha = self.gamma * self.lam, self.alpha / len(taken)
+        if self.rule in ("q", "greedy-gq") and now[step.move] < now.max():
+            decay = 0.0  # what follows a move that was not the best says nothing of those before it
+        elif self.rule == "greedy-gq":
+            decay = min(decay / max(step.probability, 1e-9), 1.0)
+        self.trace.visit(taken, decay)
+        self.trace.move(self.weights, np.array([alpha * error]))
+        if self.rule == "greedy-gq":
+            corrections = self.corrections
+            along, expected = self.trace.dot(corrections), corrections[taken].sum()
+            self.weights[row(step.after, int(later.argmax()))] -= alpha * discount * (1 - self.lam) * along
+            self.trace.move(corrections, np.array([CORRECTION_RATE * alpha * error]))
+            corrections[taken] -= CORRECTION_RATE * alpha * expected
+        if self._averages:
+            self.average += _AVERAGE_RATE * self.alpha * error
+        if step.terminal:
+            self.trace.clear()
+        return error
+
+
+def row(features: np.ndarray, move: int) -> np.ndarray:
+    """One move's active features."""
+    return features[0] + move if len(features) == 1 else features[move]
+
+
+def values_of(weights: np.ndarray, features: np.ndarray, n_moves: int) -> np.ndarray:
+    if len(features) == 1:
+        return weights.reshape(-1, n_moves)[features[0] // n_moves].sum(0)
+    return weights[features].sum(1)
+
+
+def epsilon_greedy(values: np.ndarray, epsilon: float) -> np.ndarray:
+    """Each move's probability. Ties for the best share alike."""
+    best = values == values.max()
+    return (1 - epsilon) / np.count_nonzero(best) * best + epsilon / len(values)

@@ -1,0 +1,1 @@
+"""Planning with learnt models, in a learner's idle time."""

@@ -1,0 +1,135 @@
+"""The simplest model of the world: the transitions themselves, to learn from again."""
+
+import numpy as np
+
+from critter.control.learning.action_values import CORRECTION_RATE, ActionValues, Step
+from critter.robot.kernels import inlined, kernel
+
+REWARD, DISCOUNT, STEPS = range(3)
+
+
+class Planner:
+    """Improves action values from a model that it learns."""
+
+    def __init__(self, values: ActionValues, rng: np.random.Generator) -> None:
+        self.values, self.rng = values, rng
+
+    def observe(self, step: Step) -> None:
+        """Learn the model from a real step."""
+        raise NotImplementedError
+
+    def plan(self, count: int) -> None:
+        """Make up to so many updates."""
+        raise NotImplementedError
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """What to checkpoint, and to fill again in place."""
+        return {}
+
+
+class Replay(Planner):
+    """Backs up transitions drawn evenly from the newest. It keeps rare situations from fading."""
+
+    def __init__(self, values: ActionValues, rng: np.random.Generator, shape: tuple[int, int], capacity: int) -> None:
+        """`shape` is that of a state's features."""
+        super().__init__(values, rng)
+        self.taken = np.zeros((capacity, shape[1]), np.int32)
+        self.after = np.zeros((capacity, *shape), np.int32)
+        self.outcomes = np.zeros((capacity, 3))
+        self._added = 0
+        self.back_up(np.zeros(0, np.int64))  # compiles the kernel
+
+    def __len__(self) -> int:
+        return min(self._added, len(self.taken))
+
+    def observe(self, step: Step) -> None:
+        self.store(self.next_place(), step)
+
+    def next_place(self) -> int:
+        self._added += 1
+        return (self._added - 1) % len(self.taken)
+
+    def store(self, place: int, step: Step) -> None:
+        self.taken[place], self.after[place] = step.taken, step.after
+        self.outcomes[place] = step.reward, self.values.discount(step), step.steps
+
+    def plan(self, count: int) -> None:
+        if len(self):
+            self.back_up(self.rng.integers(len(self), size=count))
+
+    def back_up(self, places: np.ndarray, bonuses: np.ndarray | None = None) -> None:
+        values = self.values
+        extra = np.zeros(len(places)) if bonuses is None else bonuses
+        _back_up(*self.model(), values.corrections, places, extra, float(values.alpha), CORRECTION_RATE)
+
+    def model(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, float, float]:
+        """The first arguments of `error_of`."""
+        values = self.values
+        scratch, epsilon = np.empty(values.n_moves), float(values.target_epsilon)
+        return values.weights, self.taken, self.after, self.outcomes, scratch, epsilon, float(values.average)
+
+
+@kernel
+def error_of(
+    weights: np.ndarray,
+    taken: np.ndarray,
+    after: np.ndarray,
+    outcomes: np.ndarray,
+    later: np.ndarray,
+    epsilon: float,
+    average: float,
+    k: int,
+) -> tuple[float, int]:
+    """The one-step error of a stored transition, and the best move after it. `later` is room for the moves' values."""
+    n_moves, shared = len(later), after.shape[1] == 1
+    for move in range(n_moves):
+        later[move] = 0.0 if shared else _total(weights, after[k, move])
+    for j in range(after.shape[2] * shared):
+        first = np.uint64(after[k, 0, j])  # unsigned, so that the loop needs no test for a negative index
+        for move in range(n_moves):
+            later[move] += weights[first + np.uint64(move)]
+    best, mean = 0, 0.0
+    for move in range(n_moves):
+        mean += later[move] / n_moves
+        if later[move] > later[best]:
+            best = move
+    ahead = later[best] + epsilon * (mean - later[best])
+    reward = outcomes[k, REWARD] - average * outcomes[k, STEPS]
+    return reward + outcomes[k, DISCOUNT] * ahead - _total(weights, taken[k]), best
+
+
+@inlined
+def _total(weights: np.ndarray, active: np.ndarray) -> float:
+    total = 0.0
+    for j in range(len(active)):
+        total += weights[active[j]]
+    return total
+
+
+@kernel
+def _back_up(
+    weights: np.ndarray,
+    taken: np.ndarray,
+    after: np.ndarray,
+    outcomes: np.ndarray,
+    later: np.ndarray,
+    epsilon: float,
+    average: float,
+    corrections: np.ndarray,
+    places: np.ndarray,
+    bonuses: np.ndarray,
+    alpha: float,
+    correction_rate: float,
+) -> None:
+    rate, shared = alpha / taken.shape[1], after.shape[1] == 1
+    for n, k in enumerate(places):
+        error, best = error_of(weights, taken, after, outcomes, later, epsilon, average, k)
+        error += bonuses[n]
+        for j in range(taken.shape[1]):
+            weights[taken[k, j]] += rate * error
+        if len(corrections):
+            expected = _total(corrections, taken[k])
+            for j in range(taken.shape[1]):
+                i = after[k, 0, j] + best if shared else after[k, best, j]
+                weights[i] -= rate * outcomes[k, DISCOUNT] * expected
+                corrections[taken[k, j]] += correction_rate * rate * (error - expected)
