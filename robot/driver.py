@@ -189,7 +189,8 @@ class Driver(Node):
         if decision.action is None:
             self._robot.stop()
         else:
-            self._robot.write(decision.action if decision.ramp is None else decision.ramp)
+            ramp = self._gate.ramp
+            self._robot.write(ramp.goal if ramp and ramp.goal is not None else decision.action)
         return decision
 
     def _answer(self, now: float, inbox: Inbox, encode: Callable[[np.ndarray], bytes]) -> Iterator[Message]:

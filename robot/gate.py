@@ -29,8 +29,6 @@ class Decision(NamedTuple):
     source: str
     cause: int = -1
     probability: float = 1.0
-    ramp: np.ndarray | None = None
-    """For joints that are on their way to `action`: the goal for this period."""
 
 
 class Gate:
@@ -54,7 +52,7 @@ class Gate:
         self._period, self._eases_in = spec.period, real and spec.holds
         self._eased, self._proved = 0.0 if self._eases_in else math.inf, math.inf
         self.footing = Footing(spec) if Footing.fits(spec) else None
-        self._ramp = Ramp(spec) if spec.joint_speed else None
+        self.ramp = Ramp(spec) if spec.joint_speed else None
         self._turns, self._endings = spec.turns, spec.of_kind("terminal") + spec.of_kind("truncated")
         self._turn, self._episode_over = 0, False
         """With turns: `seq` of the first observation of the present state, and whether that state ends an episode."""
@@ -92,11 +90,10 @@ class Gate:
         action, source = decision.action, decision.source
         if self._turns:
             return self._take_turn(decision)
-        if self._ramp:
+        if self.ramp:
             if action is None:
-                return decision._replace(action=self._ramp.hold())
-            ramp = self._ramp.towards(action, self._pace(source))
-            return Decision(None, "stopped") if ramp is None else decision._replace(ramp=ramp)
+                return decision._replace(action=self.ramp.hold())
+            return Decision(None, "stopped") if self.ramp.towards(action, self._pace(source)) is None else decision
         if self.guard:
             action = (
                 self.guard.hold()
@@ -156,8 +153,8 @@ class Gate:
             self.guard.observe(values)
         if self.footing:
             self.footing.observe(values)
-        if self._ramp:
-            self._ramp.observe(values)
+        if self.ramp:
+            self.ramp.observe(values)
         readings = values.tolist()
         self._episode_over = self._turns and any(readings[i] for i in self._endings)
         for i, (trip, channel) in enumerate(self._trips):

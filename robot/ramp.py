@@ -20,7 +20,8 @@ class Ramp:
         self._most, self._period = spec.joint_speed * spec.period, spec.period
         self._columns = np.array([spec.index(action.name) for action in spec.actions])
         self._readings = np.zeros(len(spec.actions), np.float32)
-        self._goal: np.ndarray | None = None
+        self.goal: np.ndarray | None = None
+        """What the servos are told in this period."""
         self._holding = True
         self._unread = 0.0
 
@@ -29,24 +30,24 @@ class Ramp:
         if not math.isfinite(sum(readings.tolist())):
             self._unread += self._period
             return
-        if self._goal is None or self._unread > _UNREAD_SECONDS:
+        if self.goal is None or self._unread > _UNREAD_SECONDS:
             self._set(readings)
         self._readings, self._unread = readings, 0.0
 
     def hold(self) -> np.ndarray | None:
-        if self._goal is not None and not self._holding:
+        if self.goal is not None and not self._holding:
             self._holding = True
-            self._set(np.clip(self._goal, self._readings - _LEAD, self._readings + _LEAD))
-        return self._goal
+            self._set(np.clip(self.goal, self._readings - _LEAD, self._readings + _LEAD))
+        return self.goal
 
     def towards(self, command: np.ndarray, pace: float) -> np.ndarray | None:
         """`pace` is the share of its speed that it may use."""
-        if self._goal is not None:
+        if self.goal is not None:
             self._holding, most = False, pace * self._most
-            self._set(np.minimum(np.maximum(command, self._goal - most), self._goal + most))
-        return self._goal
+            self._set(np.minimum(np.maximum(command, self.goal - most), self.goal + most))
+        return self.goal
 
     def _set(self, goal: np.ndarray) -> None:
         """A joint that a hand has left outside its range comes back at the usual speed, so this does not clip."""
         goal.flags.writeable = False
-        self._goal = goal
+        self.goal = goal
