@@ -19,6 +19,8 @@ _PASSAGE = 0.85
 """Generated obstacles stand this far from everything else."""
 _ELBOW_ROOM = 0.3
 """Generated starts and lamps are this far from any wall."""
+_SOURCE_SPACING = (0.45, 1.2), (0.4, 0.8), (0.3, 0.5), (0.25, 0.0)
+"""Metres from a source to any wall, and to the next source. The first that the room has space for is used."""
 
 
 class Room(Settings, frozen=True):
@@ -31,6 +33,8 @@ class Room(Settings, frozen=True):
     """Outlines of drops in the floor."""
     reflectance: Fraction | list[Fraction] | None = None
     """Of every wall, or of each row of `edges`."""
+    sources: list[Point] = []
+    """Where the sources stand, if a launch has any."""
 
     def edges(self) -> np.ndarray:
         return edges_of([self.walls, *self.obstacles])
@@ -69,7 +73,7 @@ def load_room(path: Path, radius: float) -> Room:
         solid = 1 + len(room.obstacles)
         if sum(map(len, outlines)) > limits.ROOM_CORNERS:
             raise CritterError(f"It has more than the limit of {limits.ROOM_CORNERS} corners.")
-        numbers = np.concatenate([*map(np.ravel, outlines), room.start or (), room.lamp or ()])
+        numbers = np.concatenate([*map(np.ravel, outlines), room.start or (), room.lamp or (), *room.sources])
         if not (np.abs(numbers) <= limits.ROOM_METRES).all():
             raise CritterError(f"Its numbers are metres, and must be within {limits.ROOM_METRES:g} of zero.")
         for i, outline in enumerate(outlines):
@@ -78,13 +82,16 @@ def load_room(path: Path, radius: float) -> Room:
                 raise CritterError(f"The outline of {name} needs at least three corners.")
             if crosses_itself(outline):
                 raise CritterError(f"The outline of {name} crosses itself. List its corners in order.")
-        room = Room(outlines[0], outlines[1:solid], room.start, room.lamp, outlines[solid:], room.reflectance)
+        room = msgspec.structs.replace(room, walls=outlines[0], obstacles=outlines[1:solid], cliffs=outlines[solid:])
         if isinstance(room.reflectance, list) and len(room.reflectance) != (faces := len(room.edges())):
             raise CritterError(f"'reflectance' must be one number, or {faces}: each wall's, then each obstacle side's.")
         room = _furnish(room, np.random.default_rng(0), radius)
         assert room.start
-        if not room.is_free(room.start[:2], radius):
-            raise CritterError(f"'start' must be inside the walls, and {radius} m clear of them, obstacles and cliffs.")
+        for name, point in (("'start'", room.start[:2]), *(("Each of 'sources'", at) for at in room.sources)):
+            if not room.is_free(point, radius):
+                raise CritterError(
+                    f"{name} must be inside the walls, and {radius} m clear of them, obstacles and cliffs."
+                )
     except CritterError as error:
         raise CritterError(f"In the room {path}: {error}") from None
     return room
@@ -115,6 +122,19 @@ def generate_room(seed: int) -> Room:
         if apart >= _PASSAGE and room.is_free(centre, 0):
             room = Room(room.walls, [*room.obstacles, _rounded(outline)])
     return _furnish(room, rng, 0)
+
+
+def with_sources(room: Room, count: int, rng: np.random.Generator) -> Room:
+    """The room with this many sources: its own first, and then more at free spots."""
+    for margin, apart in _SOURCE_SPACING:
+        spots = room.sources[:count]
+        for _ in range(2000):
+            if len(spots) == count:
+                return msgspec.structs.replace(room, sources=spots)
+            point = _random_point(room, rng)
+            if all(math.dist(point, other) >= apart for other in spots) and room.is_free(point, margin):
+                spots.append(point)
+    raise CritterError(f"The room has no free floor for {count} sources. Give their places in it, as 'sources'.")
 
 
 def _with_pier(walls: np.ndarray, rng: np.random.Generator) -> np.ndarray:

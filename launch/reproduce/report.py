@@ -87,6 +87,8 @@ def _draw(axes: Axes, panel: Panel) -> None:
     if panel.bars:
         slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if _is_wide(panel) else {}
         axes.set_xticks(range(len(names)), names, **slant)
+    else:
+        axes.locator_params("x", nbins=5)
     axes.set(title=panel.title, xlabel=panel.x, ylabel=panel.y, yscale="log" if panel.log else "linear")
     if panel.limits:
         axes.set_ylim(*panel.limits)
