@@ -26,7 +26,7 @@ _TILT_METRES = 0.05
 
 
 class Steering:
-    """An axis runs from -1 to 1. It is a speed: a rover's own, or that of an arm's tool or joints."""
+    """An axis runs from -1 to 1. It is a speed: a rover's own, or that of an arm's tool, or of joints."""
 
     def __init__(self, spec: Spec) -> None:
         self._spec = spec
@@ -51,13 +51,19 @@ class Steering:
             return self._reach(self._chain, observation.action.astype(float), pushed, mode, seconds)
         share = np.zeros(len(self._low))
         share[self._order] = pushed[: len(self._order)]
+        if self._spec.joint_speed:
+            return self._nudge(observation, share * self._spec.joint_speed / 2 * seconds)
         still = np.clip(0, self._low, self._high)
         return still + share * np.where(share > 0, self._high - still, still - self._low)
 
     def release(self, observation: Observation) -> np.ndarray:
         """The action that stops it."""
         self._goal = None
-        return observation.action if self._chain else np.clip(0, self._low, self._high)
+        return observation.action if self._spec.holds else np.clip(0, self._low, self._high)
+
+    def _nudge(self, observation: Observation, change: np.ndarray) -> np.ndarray:
+        self._goal = np.clip((observation.action if self._goal is None else self._goal) + change, self._low, self._high)
+        return self._goal
 
     def _reach(self, chain: Chain, allowed: np.ndarray, axes: np.ndarray, mode: Mode, seconds: float) -> np.ndarray:
         if self._goal is None or np.abs(self._goal - allowed).max() > _LEAD:

@@ -5,7 +5,7 @@ import importlib
 import importlib.util
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from critter.robot.errors import CritterError, suggest
 from critter.robot.node import Node
@@ -15,12 +15,16 @@ from critter.robot.spec import Robot
 T = TypeVar("T", Node, Robot)
 
 ROBOTS = {
+    "caterpillar": "critter.sim.crawler.bodies:Caterpillar",
+    "crawler": "critter.sim.crawler.bodies:Crawler",
     "create2": "critter.sim.create2:Create2",
     "critterbot": "critter.sim.critterbot:Critterbot",
     "so100": "critter.sim.table.so101:So101",
     "so101": "critter.sim.table.so101:So101",
 }
 DRIVERS = {
+    "caterpillar": "critter.firmware_bridge.crawler.driver:Caterpillar",
+    "crawler": "critter.firmware_bridge.crawler.driver:Crawler",
     "create2": "critter.firmware_bridge.create2.driver:Create2",
     "critterbot": "critter.firmware_bridge.critterbot.driver:Critterbot",
     "so100": "critter.firmware_bridge.so101.driver:So101",
@@ -28,21 +32,30 @@ DRIVERS = {
 }
 """What the same names mean when there is a port."""
 EMULATORS = {
+    "caterpillar": "critter.sim.emulators.crawler:CaterpillarEmulator",
+    "crawler": "critter.sim.emulators.crawler:CrawlerEmulator",
     "create2": "critter.sim.emulators.create2:Create2Emulator",
     "critterbot": "critter.sim.emulators.critterbot:CritterbotEmulator",
     "so101": "critter.sim.emulators.so101:So101Emulator",
 }
 NODES = {
+    "actor": "critter.control.learning.nodes:Actor",
     "back-away": "critter.control.reflex:BackAway",
+    "behave": "critter.control.curiosity.actor:Behave",
     "calibrator": "critter.control.pushing.calibrator:Calibrator",
+    "clone": "critter.control.imitation.actor:CloneActor",
+    "curious": "critter.control.curiosity.curious:Curious",
     "follower": "critter.control.pushing.follower:Follower",
+    "iac": "critter.control.curiosity.iac:Iac",
     "leader": "critter.firmware_bridge.so101.leader:Lead",
+    "learner": "critter.control.learning.nodes:Learner",
     "lookout": "critter.perception.table.lookout:Lookout",
     "planner": "critter.control.pushing.planner:Planner",
     "player": "critter.control.pushing.player:Player",
     "predictor": "critter.perception.predictor:Predictor",
     "recorder": "critter.robot.storage.recorder:Recorder",
     "score": "critter.sim.scoring:Score",
+    "source-score": "critter.sim.source_scoring:SourceScore",
     "table-score": "critter.sim.table.scoring:TableScore",
     "video-learner": "critter.perception.video.learner:VideoLearner",
     "wall-actor": "critter.control.wall_learning:WallActor",
@@ -58,6 +71,10 @@ def launch_files() -> dict[str, Path]:
 
 def find_class(name: str, known: Mapping[str, str], base: type[T]) -> type[T]:
     """Import a class by its short name, or as `module:Class`."""
+    if issubclass(base, Robot) and name.startswith("gym:"):
+        from critter.sim.gym.robot import gym_robot
+
+        return cast(type[T], gym_robot(name))
     what = base.__name__.lower()
     module_name, colon, class_name = known.get(name, name).partition(":")
     if not colon or not all(part.isidentifier() for part in module_name.split(".")):
@@ -85,7 +102,8 @@ def descriptions() -> dict[str, dict[str, str]]:
     """A line about each bundled thing. Classes are read, not imported, since importing them all takes seconds."""
     return {
         "Launch files": {name: read_toml(path, "launch file")["description"] for name, path in launch_files().items()},
-        "Robots": {name: _first_line(target) for name, target in ROBOTS.items()},
+        "Robots": {name: _first_line(target) for name, target in ROBOTS.items()}
+        | {"gym:ID": "Any Gymnasium environment, such as gym:CartPole-v1"},
         "Nodes": {name: _first_line(target) for name, target in NODES.items()},
     }
 

@@ -39,7 +39,7 @@ Run = Annotated[Path, Argument(metavar="RUN", help="A run folder, finished or no
 Out = Annotated[Path | None, Option(metavar="DIR", help="A new folder for the results. Default: one under runs/.")]
 Load = Annotated[Path | None, Option(metavar="RUN", help="Start from this run's weights.")]
 Frozen = Annotated[bool, Option("--frozen", help="Neither learn nor explore.")]
-Model = Annotated[Path | None, Option("--model", metavar="MODEL", help="A video model that `critter train` made.")]
+Model = Annotated[Path | None, Option("--model", metavar="MODEL", help="What `train`, `imitate` or `distil` made.")]
 
 
 @app.command(
@@ -163,9 +163,12 @@ def predict(
         summary = predict(log, out, discounts, names, decimal, lambda done, total: show("Learning", done, total, ""))
     for note in summary["notes"]:
         print(note)
-    for gamma, error, baseline in zip(discounts, summary["error"], summary["persistence_error"], strict=True):
+    errors = (summary[key] for key in ("error", "persistence_error", "mean_error"))
+    for gamma, error, same, mean in zip(discounts, *errors, strict=True):
         if error is not None:
-            print(f"Discount {gamma:g}: normalised error {error:.3f} (persistence gets {baseline:.3f})")
+            print(
+                f"Discount {gamma:g}: normalised error {error:.3f} (persistence gets {same:.3f}, the mean {mean:.3f})"
+            )
     print(f"Report: {out / 'report.html'}")
 
 

@@ -38,7 +38,5 @@ def made_elsewhere(plan: "Plan") -> bool:
     paths = [checkpoint_path(Path(load), part.name) for part in plan.here if load and part.kind.learns()]
     for part in plan.here:
         if part.use in NODES and (model := getattr(part.settings, "model", None)):
-            from critter.perception.video.files import find_model
-
-            paths.append(find_model(model))
+            paths += [Path(model), *Path(model).glob("*.safetensors")]
     return any(plan.origin not in origins_of(path) for path in paths if path.is_file())

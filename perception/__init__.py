@@ -1,6 +1,7 @@
 """What the robot knows: features, TD predictions, and the walls around it."""
 
 from critter.perception.td.bank import TDBank
+from critter.perception.td.forecaster import Forecaster
 from critter.perception.tiles import TileCoder, Tiling
 
-__all__ = ["TDBank", "TileCoder", "Tiling"]
+__all__ = ["Forecaster", "TDBank", "TileCoder", "Tiling"]

@@ -16,7 +16,7 @@ from critter.robot.kernels import inlined, kernel
 from critter.robot.spec import Spec
 
 (_NUMBER, _READ, _EARLIER, _SECONDS, _END, _ABS, _SQRT, _EXP, _LOG, _SIN, _COS, _NOT) = range(12)
-(_ADD, _SUB, _MUL, _DIV, _POW, _MIN, _MAX, _LESS, _AT_MOST, _EQUAL, _AND, _OR) = range(12, 24)
+(_ADD, _SUB, _MUL, _DIV, _POW, _MIN, _MAX, _LESS, _AT_MOST, _EQUAL, _AND, _OR, _WRAP) = range(12, 25)
 _OF_ONE = {"abs": _ABS, "sqrt": _SQRT, "exp": _EXP, "log": _LOG, "sin": _SIN, "cos": _COS}
 _OF_MANY = {"min": _MIN, "max": _MAX, "sum": _ADD, "mean": _ADD}
 _OF_TIME = "change", "rate"
@@ -140,8 +140,15 @@ class Formulas:
                 raise CritterError(
                     f"'{spec.name}' has no channel, or kind of channel, '{name}'. {suggest(name, known)}"
                 )
-            terms += [iter([(read, column)]) for column in columns]
+            terms += [self._read(column, read) for column in columns]
         return terms
+
+    def _read(self, column: int, read: int) -> _Code:
+        """The earlier reading of a channel that wraps is taken the short way round from the present one."""
+        yield read, column
+        if read == _EARLIER and column < len(channels := self._spec.channels) and channels[column].wraps:
+            span = channels[column].high - channels[column].low
+            yield from ((_READ, column), (_SUB, 0), (_NUMBER, span), (_WRAP, 0), (_READ, column), (_ADD, 0))
 
     @staticmethod
     def _fold(terms: Sequence[_Code], op: int) -> _Code:
@@ -175,6 +182,8 @@ def _of_two(op: int, a: float, b: float) -> float:
         return a * b
     if op == _DIV:
         return a / b if b else math.nan
+    if op == _WRAP:
+        return a - b * np.rint(a / b)
     if op == _POW:
         return np.power(a, b)
     if op in (_MIN, _MAX):

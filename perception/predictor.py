@@ -6,9 +6,10 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from critter.perception.nexting import LAM, STEP_SIZE, Nexting
+from critter.perception.nexting import Nexting
 from critter.perception.returns import ReturnChecker, median_error
 from critter.perception.td.bank import GAMMAS
+from critter.perception.td.forecaster import LAM, STEP_SIZE, OnPolicy
 from critter.robot import limits
 from critter.robot.messages import WATCH_SECONDS, AllPredictions, Message, Metrics, Observation, Predictions, Watch
 from critter.robot.node import EVERY, NEWEST, Context, Inbox, Node
@@ -27,7 +28,8 @@ class PredictorSettings(Settings, frozen=True):
     """Discounts for each of the node's periods."""
     lam: Fraction = LAM
     step_size: Fraction = STEP_SIZE
-    """Shared among the active features."""
+    """That of a feature that has been visited often, shared among the active ones."""
+    method: OnPolicy = "td"
     channels: tuple[str, ...] = ()
     """The channels to use and predict. By default, all."""
     publish: tuple[str, ...] = ()
@@ -48,9 +50,8 @@ class Predictor(Node):
         self._columns = np.array([spec.index(name) for name in settings.channels] or range(len(spec.channels)))
         self._channels = [spec.channels[i] for i in self._columns]
         self._names = [channel.name for channel in self._channels]
-        self._nexting = Nexting(
-            self._channels, spec.actions, settings.gammas, settings.lam, settings.step_size, settings.predictions
-        )
+        learning = settings.gammas, settings.lam, settings.step_size, settings.predictions, settings.method
+        self._nexting = Nexting(self._channels, spec.actions, *learning)
         self._checker = ReturnChecker(settings.gammas, len(self._names), _ERROR_SECONDS / context.period)
         self._published = list(settings.publish) or self._one_of_each_kind()
         used = msgspec.structs.replace(spec, name=context.name, channels=tuple(self._channels), trips=())
@@ -84,6 +85,7 @@ class Predictor(Node):
             "features": self._nexting.coder.n_features,
             "active_features": self._nexting.coder.n_active,
             "steps": self._steps,
+            "diverged": self._nexting.forecaster.restarts,
             "error": {scale: median_error(row) for scale, row in errors.items()},
             "error_by_channel": {
                 name: {scale: median_error(row[i : i + 1]) for scale, row in errors.items()}
@@ -104,7 +106,7 @@ class Predictor(Node):
             "gammas": self.settings.gammas,
             "period": self.context.period,
             "predictions": self._nexting.n_predictions,
-            "features": self._nexting.coder.n_features,
+            "features": self._nexting.coder.tiles.n_features,
         }
 
     def _predict(self, observation: Observation, watched: bool) -> Iterator[Predictions]:

@@ -6,6 +6,11 @@ from typing import Any
 _FORMATS = {
     "in_band": ("time within 5 cm of the gap", "{:.0%}"),
     "wall_speed": ("along the wall", "{:.2f} m/s"),
+    "speed": ("along +x", "{:+.3f} m/s"),
+    "final_return": ("return, over the last 20 episodes", "{:.4g}"),
+    "mean_return": ("mean return", "{:.4g}"),
+    "episodes": ("episodes", "{:.0f}"),
+    "steps": ("steps", "{:,.0f}"),
     "laps": ("laps of the room", "{:.1f}"),
     "contacts": ("contacts", "{:.0f}"),
     "falls": ("falls", "{:.0f}"),
@@ -25,8 +30,11 @@ def describe(name: str, value: float) -> tuple[str, str]:
 
 def describe_scores(summary: Mapping[str, Any]) -> dict[str, str]:
     figures = dict(describe(name, summary[name]) for name in _FORMATS if name in summary)
-    if "last_minute" in summary and summary["seconds"] >= 90:
-        figures = {"at the gap in the last minute": f"{summary['last_minute']['in_band']:.0%}"} | figures
+    for name, label in (("in_band", "at the gap"), ("speed", "along +x")):
+        if name in summary.get("last_minute", ()) and summary["seconds"] >= 90:
+            figures = {f"{label} in the last minute": describe(name, summary["last_minute"][name])[1]} | figures
+    for kind, share in summary.get("behaviour_share", {}).items():
+        figures[f"of late choices went to the {kind}"] = f"{share:.0%}"
     if predictions := sum(node.get("predictions", 0) for node in summary.get("nodes", {}).values() if "gammas" in node):
         figures["predictions learnt"] = f"{predictions:,}"
     if recorded := summary.get("nodes", {}).get("recorder"):

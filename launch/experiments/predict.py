@@ -47,6 +47,9 @@ def predict(
     values = learn(signals, table.gaps, gammas, progress)
     errors = normalised_errors(signals, values, gammas)
     persistence = normalised_errors(signals, np.broadcast_to(signals[:, None], values.shape), gammas)
+    known = np.isfinite(signals)
+    means = np.cumsum(np.where(known, signals, 0), 0) / np.maximum(known.cumsum(0), 1)
+    running_mean = normalised_errors(signals, np.broadcast_to(means[:, None], values.shape), gammas)
     summary = {
         "version": VERSION,
         "rows": len(signals),
@@ -55,6 +58,7 @@ def predict(
         "gammas": list(gammas),
         "error": [median_error(row) for row in errors],
         "persistence_error": [median_error(row) for row in persistence],
+        "mean_error": [median_error(row) for row in running_mean],
         "notes": list(table.notes),
     }
     with replacing(out / "predictions.npz") as partial, partial.open("wb") as file:
@@ -130,6 +134,7 @@ def _report(log: Path, summary: dict[str, Any], signals: np.ndarray, values: np.
         *summary["notes"],
     )
     medians = [("Learnt", *summary["error"]), ("Persistence: the future equals now", *summary["persistence_error"])]
+    medians.append(("The mean so far", *summary["mean_error"]))
     page.table(["Median over columns", *scales.values()], medians)
     page.table(["Column", *scales.values()], zip(names, *errors.tolist(), strict=True), folded="Every column")
     # A spread from the best predicted column to the worst, so that the picture flatters nothing.

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from critter.control.learning.method import METHODS
 from critter.launch.catalogue import NODES
 from critter.launch.origins import is_real
 from critter.launch.runner import Session, prepare
@@ -91,11 +92,15 @@ def _own_launch(folder: Path) -> dict[str, Any]:
     """A run folder may come from anyone, so code that it names is imported only if the user names it too."""
     path = folder / "launch.toml"
     table = read_toml(path, "launch file")
-    nodes = table.get("nodes")
-    for node in nodes.values() if isinstance(nodes, dict) else ():
-        if isinstance(node, dict) and str(node.get("use")) not in NODES:
+    nodes, learn = table.get("nodes"), table.get("learn")
+    tables = nodes.values() if isinstance(nodes, dict) else ()
+    named = [("node", str(node.get("use")), NODES) for node in tables if isinstance(node, dict)]
+    if isinstance(learn, dict) and "method" in learn:
+        named.append(("method", str(learn["method"]), METHODS))
+    for what, name, known in named:
+        if name not in known:
             raise CritterError(
-                f"This run used the node '{node.get('use')}', and a run folder is never trusted to import code. "
+                f"This run used the {what} '{name}', and a run folder is never trusted to import code. "
                 f"If you trust it, add --launch {path}"
             )
     return table

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 from platformdirs import user_state_path
 
+from critter.control.learning.method import METHODS
 from critter.launch.catalogue import NODES
 from critter.launch.origins import is_real, made_elsewhere
 from critter.launch.remote.operator_end import OperatorEnd
@@ -70,10 +71,16 @@ def _plan(own: Plan, welcome: Welcome, changes: Mapping[str, Any]) -> Plan:
     for name, node in table["nodes"].items():
         if str(node.get("use")) not in (*NODES, own.launch.nodes.get(name, {}).get("use")):
             raise CritterError(f"The robot's node '{name}' is {node.get('use')}, which is not what it is here.")
+    if (method := (table.get("learn") or {}).get("method", "q")) not in (
+        *METHODS,
+        (own.launch.learn or {}).get("method"),
+    ):
+        raise CritterError(f"The robot's learn.method is {method}, which is not what it is here.")
     theirs = apply_changes(msgspec.to_builtins(table), {})
     plan = prepare(table, changes, record=True, side="operator", origin=welcome.body.origin)
     ours, local = plan.launch, {part.name for part in plan.here}
-    differing = [key for key in ("seconds", "seed", "frozen", "wall") if getattr(ours, key) != getattr(theirs, key)]
+    shared = "seconds", "seed", "frozen", "wall", "learn"
+    differing = [key for key in shared if getattr(ours, key) != getattr(theirs, key)]
     for key in changes:
         name, _, setting = key.removeprefix("nodes.").partition(".")
         if name in theirs.nodes and name not in local and setting not in ("model", "picture"):

@@ -19,6 +19,8 @@ _PANELS = 12
 _TITLES = {
     "in_band": "Share of time within 5 cm of the gap (true pose)",
     "wall_speed": "Speed along the wall, m/s (true pose)",
+    "speed": "Speed along +x, m/s (true pose)",
+    "return": "Return of each episode",
     "reward": "Reward a step (own sensors)",
     "contact_rate": "Share of pushes so far that moved something (true state)",
     "goal_cm": "Distance from the goal, cm (own camera)",
@@ -39,7 +41,7 @@ class _Digest:
         self.stops: list[str] = []
         self.seconds = 0.0
         stride = 5
-        poses = () if recording.spec.arm else (Truth,)
+        poses = () if recording.spec.holds else (Truth,)
         for sender, message in recording.read(*poses, Metrics, Health, Predictions, Stop):
             self.seconds = max(self.seconds, getattr(message, "t", 0))
             if type(message) is Truth:

@@ -15,7 +15,8 @@ GAMMAS = (0.0, 0.8, 0.95, 0.9875)
 class TDBank:
     """Textbook TD(lambda) with accumulating traces, for every signal at every discount.
 
-    Prediction (g, s) estimates the sum over k of `gammas[g] ** k * signals[t + 1 + k][s]`.
+    Prediction (g, s) estimates the sum over k of `gammas[g] ** k * signals[t + 1 + k][s]`. `paces`, which are all 1
+    unless they are changed, multiply each feature's step size from the next time that it turns on, or soon after.
     """
 
     def __init__(
@@ -35,7 +36,8 @@ class TDBank:
             )
         self._u = np.full(self.shape, 0, np.float32)  # unlike zeros, pays for the memory now and not in the loop
         self._b = np.zeros(self.shape[:2])
-        self._on = np.zeros(n_features, bool)
+        self._c = np.zeros(self.shape[:2], np.float32)
+        self.paces = np.ones(n_features, np.float32)
         self._sums = np.zeros((len(self.gammas), 3, n_signals))
         self._clocks = np.tile([0.0, 1.0, 0.0], (len(self.gammas), 1))
 
@@ -53,7 +55,7 @@ class TDBank:
         if cumulants.shape not in ((1, self.shape[2]), self.shape[::2]):
             raise ValueError(f"Expected {self.shape[2]} signals, but got an array of shape {np.shape(signals)}.")
         values = np.empty(self.shape[::2], np.float32)
-        state = self._u, self._b, self._on, self._sums, self._clocks
+        state = self._u, self._b, self._c, self.paces, self._sums, self._clocks
         rates = self.gammas, self.lam, self.alpha if learn else 0.0, 0.0 if terminal else 1.0
         if not lazy.step(*state, indices.astype(np.int64), cumulants, *rates, values):
             raise ValueError(f"A feature index is outside 0 to {self.shape[1] - 1}.")
@@ -64,15 +66,19 @@ class TDBank:
     def clear_traces(self) -> None:
         """Break the stream, as after a gap: the next step has no transition to learn from."""
         self._forget_traces()
-        self._on[:] = False
+        self._c[:] = 0
         self._sums[:] = 0
+
+    def forget(self, discount: int, signal: int) -> None:
+        """Start one prediction again, and leave the others as they are."""
+        self._u[discount, :, signal] = self._sums[discount, :, signal] = 0
 
     @property
     def weights(self) -> np.ndarray:
         """A copy, as (discounts, features, signals). Setting it breaks the stream."""
         weights = self._u.copy()
-        for u, b, sums, clock in zip(weights, self._b.copy(), self._sums.copy(), self._clocks.copy(), strict=True):
-            lazy.fold(u, b, self._on, sums, clock)
+        for state in zip(weights, self._b.copy(), self._c, self._sums.copy(), self._clocks.copy(), strict=True):
+            lazy.fold(*state)
         return weights
 
     @weights.setter
@@ -83,6 +89,6 @@ class TDBank:
         self._u[:] = weights
 
     def _forget_traces(self) -> None:
-        for u, b, sums, clock in zip(self._u, self._b, self._sums, self._clocks, strict=True):
-            lazy.fold(u, b, self._on, sums, clock)
+        for state in zip(self._u, self._b, self._c, self._sums, self._clocks, strict=True):
+            lazy.fold(*state)
         self._b[:] = 0

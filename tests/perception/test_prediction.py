@@ -1,12 +1,14 @@
+import math
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from critter.launch import run
-from critter.perception import TileCoder, Tiling
+from critter.perception import Forecaster, TileCoder, Tiling
 from critter.perception.nexting import Nexting
-from critter.perception.returns import ReturnChecker, discounted_returns, horizon
+from critter.perception.returns import ReturnChecker, discounted_returns, horizon, normalised_errors
 from critter.robot import Channel
 
 
@@ -67,3 +69,59 @@ def test_the_rover_learns_thousands_of_predictions_that_come_true():
     assert list(predictor["error"]) == ["0.1 s", "0.5 s", "2 s", "8 s"]
     assert predictor["error"]["2 s"] < 0.6
     assert predictor["error_by_channel"]["light_0"]["2 s"] < 0.6
+
+
+def against_the_simple(signals, gammas=(0, 0.8, 0.95)):
+    """Median errors over those of the better of persistence and the running mean."""
+    values = Nexting([Channel("a", "", column.min(), column.max()) for column in signals.T], gammas=gammas).step(
+        signals
+    )
+    means = signals.cumsum(0) / np.arange(1, len(signals) + 1)[:, None]
+    ours, *simple = (
+        np.median(normalised_errors(signals, np.broadcast_to(each, values.shape), gammas), 1)
+        for each in (values, signals[:, None], means[:, None])
+    )
+    return ours / np.min(simple, 0)
+
+
+@pytest.mark.parametrize("kind", ["noise", "walk", "spikes", "switches"])
+def test_where_there_is_nothing_to_learn_it_is_no_worse_than_the_simple_predictions(kind):
+    rng, shape = np.random.default_rng(7), (2000, 7)
+    signals = {
+        "noise": 1e6 + rng.normal(size=shape),
+        "walk": 1e-6 * rng.normal(size=shape).cumsum(0),
+        "spikes": rng.standard_t(1.5, shape),
+        "switches": (rng.random(shape) < 0.01).cumsum(0) % 2.0,
+    }
+    assert against_the_simple(signals[kind]).max() < 1.05
+
+
+@pytest.mark.parametrize("method", ["td", "true-online", "autostep"])
+def test_each_method_learns_a_cycle(method):
+    forecaster, cycle = Forecaster(10, 1, 1, [0.8], method=method), np.tile([0, 0, 5, 0, 0, 9, 0, 0, 0, 1.0], 100)
+    values = np.array([forecaster.step([t % 10], [signal]) for t, signal in enumerate(cycle)])
+    np.testing.assert_allclose(values[900:950, 0], discounted_returns(cycle[:, None], 0.8)[900:950], atol=0.05)
+
+
+def test_a_prediction_that_diverges_starts_again_alone():
+    signals = np.sin(np.arange(600)[:, None] * math.tau / 10 + [0, 1])
+    sound, hurt = Forecaster(10, 1, 2), Forecaster(10, 1, 2)
+    for t, row in enumerate(signals):
+        if t == 300:
+            arrays = sound.save()
+            sound.load(arrays)
+            arrays["weights"][2, :, 1] = np.inf
+            hurt.load(arrays)
+        expected, values = sound.step([t % 10], row), hurt.step([t % 10], row)
+        assert np.abs(values).max() < 2
+        np.testing.assert_allclose(np.delete(values, 2, 0), np.delete(expected, 2, 0))
+    assert (sound.restarts, hurt.restarts) == (0, 1)
+    np.testing.assert_allclose(values, expected, atol=0.05)
+
+
+def test_a_checkpoint_of_weights_alone_predicts_as_it_did():
+    changes = {"predictor.predictions": 0, "predictor.channels": ["ir_0", "ir_1"], "predictor.gammas": [0.9]}
+    stored = Path(__file__).parents[1] / "stored" / "predictor-1"
+    predictor = run("nexting", seconds=30, seed=3, load=stored, frozen=True, set=changes).summary["nodes"]["predictor"]
+    assert predictor["steps"] == 599
+    assert predictor["error"]["1 s"] == pytest.approx(0.8914, abs=0.01)

@@ -96,3 +96,18 @@ def test_the_td_model_of_conditioning(phases, expected):
 def test_bad_arguments_are_refused(active, signals):
     with pytest.raises(ValueError, match=r"ind|signals"):
         TDBank(4, 1, alpha=0.1).step(active, signals)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_paces_are_step_sizes_for_each_feature(seed):
+    rng, gammas = np.random.default_rng(seed), (0, 0.5, 0.95)
+    bank, weights, traces = TDBank(12, 2, gammas, 0.9, alpha=0.02), np.zeros((3, 12, 2)), np.zeros((3, 12))
+    bank.paces[:] = rng.uniform(0.1, 2, 12)
+    on = before = np.zeros(12)
+    for _ in range(300):
+        on, signals = np.where(rng.random(12) < 0.2, 1 - on, on), rng.normal(size=2)
+        np.testing.assert_allclose(bank.step(np.flatnonzero(on), signals), on @ weights, atol=1e-4)
+        for w, z, gamma in zip(weights, traces, gammas, strict=True):
+            z[:] = gamma * 0.9 * z + before * bank.paces
+            w += 0.02 * np.outer(z, signals + gamma * on @ w - before @ w)
+        before = on
