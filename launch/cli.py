@@ -211,6 +211,7 @@ def train(
 def eval_(
     task: Annotated[str, Argument(metavar="TASK", help="push-point, push-pose or push-scene.")],
     model: Model = None,
+    planner: Annotated[str | None, Option(metavar="MODULE:CLASS", help="Score your own planner.")] = None,
     episodes: Annotated[int, Option(metavar="N", help="Each is on a new rig, with new objects.")] = 100,
     seed: Annotated[int, Option(metavar="N", help="Of the first episode. Each next one adds 1.")] = 0,
     out: Out = None,
@@ -234,6 +235,7 @@ def eval_(
         summary = evaluate(
             task,
             model,
+            planner=planner,
             episodes=episodes,
             seed=seed,
             set=assignments(changes),

@@ -65,13 +65,13 @@ def replay_session(run: Path, launch: str | None, changes: Mapping[str, Any], ou
     for key in ("port", "sim", "device", "seconds"):
         table.pop(key, None)
     for name, node in list(table.get("nodes", {}).items()):
-        if isinstance(node, dict) and node.get("use") == "leader":  # it would open the device that the run names
+        if isinstance(node, dict) and node.get("use") in ("leader", "guest"):  # they open what the run names
             del table["nodes"][name]
     table["robot"] = recording.spec.name
 
     class Recorded(Robot):
         spec = recording.spec
-        scorer = "table-score" if "table" in recording.scene else "score"
+        scorer = _scorer(recording)
 
         def stop(self) -> None:
             """It has no motors."""
@@ -86,6 +86,12 @@ def replay_session(run: Path, launch: str | None, changes: Mapping[str, Any], ou
     session: Session = Session(dataclasses.replace(plan, parts=[playback, *plan.parts[1:]]), "replay", "inline", out)
     session.facts = {"replay_of": str(run), "simulated": bool(recording.scene)}
     return session
+
+
+def _scorer(recording: Recording) -> str:
+    spec = recording.spec
+    fits = {"table-score": "table" in recording.scene, "return-score": spec.turns, "crawl-score": spec.joint_speed}
+    return next((name for name, fitting in fits.items() if fitting), "score")
 
 
 def _own_launch(folder: Path) -> dict[str, Any]:
