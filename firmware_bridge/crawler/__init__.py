@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from critter.firmware_bridge.so101 import STEP
 from critter.robot.spec import Channel, Spec, Trip
 
-WHEEL_DIAMETER = 0.05
+WHEEL, WHEEL_DIAMETER = "wheel", 0.05
 _FURTHEST = 100.0
 """Metres at which `distance` wraps. Within that, a float32 resolves a fifth of the encoder's count."""
 
@@ -18,8 +18,12 @@ def wrapped(metres: float) -> float:
     return math.remainder(metres, 2 * _FURTHEST)
 
 
+def servos_of(spec: Spec) -> tuple[str, ...]:
+    """Their names, in the order of their ids."""
+    return *(action.name for action in spec.actions), WHEEL
+
+
 def _spec(name: str, ranges: Mapping[str, tuple[float, float]]) -> Spec:
-    """A joint's servo has its place in `ranges` as its id, from 1. The wheel's has the next."""
     count = STEP * WHEEL_DIAMETER / 2
     return Spec(
         name,

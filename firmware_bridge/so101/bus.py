@@ -17,17 +17,23 @@ _PATIENT = 0.1
 _ROUNDS = 8
 
 
-def name_of(servo: int) -> str:
-    return f"{NAMES[servo - 1]} (servo {servo})" if 1 <= servo <= len(NAMES) else f"servo {servo}"
+def name_of(servo: int, names: Sequence[str] = NAMES) -> str:
+    return f"{names[servo - 1]} (servo {servo})" if 1 <= servo <= len(names) else f"servo {servo}"
 
 
 class Bus:
-    def __init__(self, port: Port, counts: Counter[str]) -> None:
+    """`names` are those of the servos that should be on it, in the order of their ids."""
+
+    def __init__(self, port: Port, counts: Counter[str], names: Sequence[str] = NAMES) -> None:
         self.port, self._counts = port, counts
+        self.names, self.servos = names, tuple(range(1, len(names) + 1))
         self._packets = Packets(counts)
         self._last: tuple[int, int] | None = None
         self._owed = False
         """Replies may still be on their way."""
+
+    def named(self, *servos: int) -> str:
+        return ", ".join(name_of(servo, self.names) for servo in servos)
 
     def present(self, servos: Collection[int], tries: int = _TRIES) -> set[int]:
         """Those that answer a ping. A ping holds no byte that another kind of robot would act on."""
@@ -72,7 +78,7 @@ class Bus:
             servos = [servo for servo in reversed(servos) if servo not in replies]
             self._counts["retries"] += attempt < _TRIES - 1
             for servo in servos:
-                self._counts[f"lost by {name_of(servo)}"] += 1
+                self._counts[f"lost by {self.named(servo)}"] += 1
         return late | replies
 
     def read(self, servos: Sequence[int], address: int, size: int) -> list[bytes]:
@@ -88,7 +94,7 @@ class Bus:
                 return [agreed[servo] for servo in servos]
             if not seen:
                 break
-        raise CritterError(f"No reply from {', '.join(map(name_of, silent))}. Check the power and the cables.")
+        raise CritterError(f"No reply from {self.named(*silent)}. Check the power and the cables.")
 
     def get(self, servos: Sequence[int], register: Register) -> list[int]:
         return [register.unpack(data) for data in self.read(servos, register.address, register.size)]
@@ -110,7 +116,7 @@ class Bus:
             taken = self.get(list(values), register)
             if not (values := {s: v for (s, v), got in zip(values.items(), taken, strict=True) if got != v}):
                 return
-        raise CritterError(f"{', '.join(map(name_of, values))} did not take a write to register {register.address}.")
+        raise CritterError(f"{self.named(*values)} did not take a write to register {register.address}.")
 
     def _forget(self) -> None:
         self.port.discard()

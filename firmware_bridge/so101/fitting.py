@@ -20,14 +20,14 @@ _PERIOD = 0.02
 
 def positions(bus: Bus) -> list[int]:
     """The median of three readings, since one in many may be false. Each is taken within half a turn of the first."""
-    rows: dict[int, list[int]] = {servo: [] for servo in SERVOS}
+    rows: dict[int, list[int]] = {servo: [] for servo in bus.servos}
     for _ in range(8):
-        if not (short := [servo for servo in SERVOS if len(rows[servo]) < 3]):
+        if not (short := [servo for servo in bus.servos if len(rows[servo]) < 3]):
             table = np.array([row[:3] for row in rows.values()])
             return np.median(table[:, :1] + _shortest(table - table[:, :1]), axis=1).astype(int).tolist()
         for servo, (_, data) in bus.fetch(short, *sts.POSITION[:2], 0.03).items():
             rows.get(servo, []).append(sts.POSITION.unpack(data))
-    raise CritterError(f"No reply from {', '.join(map(name_of, short))}. Check the power and the cables.")
+    raise CritterError(f"No reply from {bus.named(*short)}. Check the power and the cables.")
 
 
 class Sweep:

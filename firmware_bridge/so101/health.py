@@ -1,10 +1,10 @@
 """Telling when a servo is in trouble: by its status bits, its temperature, or by straining without moving."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import msgspec
 
-from critter.firmware_bridge.so101 import SERVOS
 from critter.firmware_bridge.so101.bus import name_of
 from critter.firmware_bridge.so101.protocol import describe_status
 from critter.robot.spec import Trouble
@@ -27,8 +27,8 @@ class State(msgspec.Struct, gc=False):
 
 
 class Health:
-    def __init__(self, counts: Counter[str]) -> None:
-        self._counts = counts
+    def __init__(self, counts: Counter[str], names: Sequence[str]) -> None:
+        self._counts, self._names = counts, names
         self._faults: dict[int, tuple[int, str]] = {}
         self._straining: dict[int, tuple[float, float]] = {}
         """Since when, and at what angle."""
@@ -41,7 +41,7 @@ class Health:
 
     def hear(self, servo: int, state: State) -> None:
         if state.status or state.celsius >= _HOT:
-            fault = _fault(servo, state)
+            fault = _fault(name_of(servo, self._names), state)
             self._faults[servo] = self._faults.get(servo, (0, ""))[0] + 1, fault
             if state.status:
                 self._counts[fault] += 1
@@ -49,27 +49,27 @@ class Health:
             self._faults.pop(servo, None)
 
     def watch(self, now: float, angles: list[float], goals: list[float], loads: list[float]) -> None:
-        """The jaw is left out: to grip is to stall."""
+        """The last servo is left out: it is a jaw, for which to grip is to stall, or an odometer's wheel."""
         self._stalled = ""
-        for servo, angle, goal, load in zip(SERVOS[:-1], angles, goals, loads, strict=False):
+        for servo, angle, goal, load in zip(range(1, len(self._names)), angles, goals, loads, strict=False):
             if abs(goal - angle) > _STALL_ERROR and abs(load) > _STALL_LOAD:
                 since, where = self._straining.setdefault(servo, (now, angle))
                 if abs(angle - where) > _STALL_CREEP:
                     self._straining[servo] = now, angle
                 elif now - since > _STALL_SECONDS:
-                    self._stalled = f"{name_of(servo)} is stalled"
+                    self._stalled = f"{name_of(servo, self._names)} is stalled"
             elif self._straining:
                 self._straining.pop(servo, None)
 
 
-def problems_of(servo: int, state: State) -> list[str]:
+def problems_of(name: str, state: State) -> list[str]:
     """For `critter doctor`."""
-    if fault := _fault(servo, state):
-        return [f"{fault}. Switch the arm off, and let it rest."]
-    return [f"{name_of(servo)} has only {state.volts} V. Check the power supply."] * (state.volts < _LOW_VOLTS)
+    if fault := _fault(name, state):
+        return [f"{fault}. Switch the robot off, and let it rest."]
+    return [f"{name} has only {state.volts} V. Check the power supply."] * (state.volts < _LOW_VOLTS)
 
 
-def _fault(servo: int, state: State) -> str:
+def _fault(name: str, state: State) -> str:
     if state.status:
-        return f"{name_of(servo)} reports {describe_status(state.status)}"
-    return f"{name_of(servo)} has overheated, at {state.celsius} degrees" if state.celsius >= _HOT else ""
+        return f"{name} reports {describe_status(state.status)}"
+    return f"{name} has overheated, at {state.celsius} degrees" if state.celsius >= _HOT else ""

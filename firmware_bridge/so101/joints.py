@@ -22,12 +22,12 @@ Stored = list[tuple[int, int, int]]
 
 
 class Joints:
-    """Counts and angles of the six. The servo has already applied its offset. At this size lists beat arrays."""
+    """Counts and angles of the named. The servo has already applied its offset. At this size lists beat arrays."""
 
-    def __init__(self, joints: Mapping[str, Joint]) -> None:
+    def __init__(self, joints: Mapping[str, Joint], names: Sequence[str] = NAMES) -> None:
         self._rows = [
-            (i, servo, joints[name].zero, joints[name].sign * STEP, joints[name].range_min, joints[name].range_max)
-            for i, (servo, name) in enumerate(zip(SERVOS, NAMES, strict=True))
+            (i, i + 1, joints[name].zero, joints[name].sign * STEP, joints[name].range_min, joints[name].range_max)
+            for i, name in enumerate(names)
         ]
 
     def angles(self, counts: Sequence[int]) -> list[float]:
@@ -50,37 +50,43 @@ def joint(name: str, offset: int, lowest: int, highest: int, sign: Literal[1, -1
 
 def centred(name: str, lowest: float, highest: float, sign: Literal[1, -1] = 1) -> Joint:
     """From the ends of a sweep, in counts with no offset. They may lie beyond 0 and 4095."""
-    offset = (round((lowest + highest) / 2) - MIDDLE + TURN // 2) % TURN - TURN // 2
     half = min(round((highest - lowest) / 2), MIDDLE)
     ends = (0, TURN - 1) if name == ROLL else (MIDDLE - half, MIDDLE + half)
-    return joint(name, max(offset, -MIDDLE), *ends, sign)  # the register cannot hold -2048
+    return joint(name, offset_for((lowest + highest) / 2), *ends, sign)
+
+
+def offset_for(shaft: float) -> int:
+    """That which makes a servo read `MIDDLE` at this count with no offset. The register cannot hold -2048."""
+    return max((round(shaft) - MIDDLE + TURN // 2) % TURN - TURN // 2, -MIDDLE)
 
 
 def stored_in(bus: Bus) -> Stored:
-    columns = [bus.get(SERVOS, register) for register in (sts.OFFSET, sts.LOWEST, sts.HIGHEST)]
+    columns = [bus.get(bus.servos, register) for register in (sts.OFFSET, sts.LOWEST, sts.HIGHEST)]
     return list(zip(*columns, strict=True))
 
 
 def store(bus: Bus, joints: Mapping[str, Joint]) -> None:
     """In the servos' EEPROM, with position mode over one turn. Their torque must be off."""
-    bus.write(sts.LOCK, dict.fromkeys(SERVOS, 0))
-    phases = [phase & ~sts.MULTI_TURN for phase in bus.get(SERVOS, sts.PHASE)]
-    columns = [[0] * len(SERVOS), phases, *zip(*_stored(joints), strict=True)]
+    bus.write(sts.LOCK, dict.fromkeys(bus.servos, 0))
+    phases = [phase & ~sts.MULTI_TURN for phase in bus.get(bus.servos, sts.PHASE)]
+    columns = [[0] * len(phases), phases, *zip(*_stored(joints, bus.names), strict=True)]
     for register, column in zip((sts.MODE, sts.PHASE, sts.OFFSET, sts.LOWEST, sts.HIGHEST), columns, strict=True):
-        bus.write(register, dict(zip(SERVOS, column, strict=True)))
-    bus.write(sts.LOCK, dict.fromkeys(SERVOS, 1))
+        bus.write(register, dict(zip(bus.servos, column, strict=True)))
+    bus.write(sts.LOCK, dict.fromkeys(bus.servos, 1))
 
 
-def fits(rig: SavedRig, stored: Stored) -> bool:
-    return rig.joints.keys() == set(NAMES) and _stored(rig.joints) == stored
+def fits(rig: SavedRig, stored: Stored, names: Sequence[str] = NAMES) -> bool:
+    return rig.joints.keys() == set(names) and _stored(rig.joints, names) == stored
 
 
-def find_calibration(port: str, stored: Stored, leader: bool) -> tuple[Path, SavedRig] | None:
+def find_calibration(
+    port: str, stored: Stored, leader: bool, names: Sequence[str] = NAMES
+) -> tuple[Path, SavedRig] | None:
     """The first that matches what the servos hold: our rigs, and then LeRobot's files."""
     for path in (beside(port), *saved_rigs(), *_lerobot_files(leader)):
         with suppress(CritterError):  # a damaged file of another arm is no concern of this one
             rig = read_calibration(path, leader)
-            if rig.leader == leader and fits(rig, stored):
+            if rig.leader == leader and fits(rig, stored, names):
                 return path, rig
     return None
 
@@ -123,5 +129,5 @@ def _lerobot_files(leader: bool) -> Iterator[Path]:
     return root.glob("teleoperators/so*_leader/*.json" if leader else "robots/so*_follower/*.json")
 
 
-def _stored(joints: Mapping[str, Joint]) -> Stored:
-    return [(joints[name].homing_offset, joints[name].range_min, joints[name].range_max) for name in NAMES]
+def _stored(joints: Mapping[str, Joint], names: Sequence[str]) -> Stored:
+    return [(joints[name].homing_offset, joints[name].range_min, joints[name].range_max) for name in names]

@@ -16,8 +16,8 @@ from critter.firmware_bridge.so101 import NAMES, SERVOS, SPEC, STEP, looks_folde
 from critter.firmware_bridge.so101 import joints as counts
 from critter.firmware_bridge.so101 import protocol as sts
 from critter.firmware_bridge.so101.bus import Bus
-from critter.firmware_bridge.so101.driver import require_all
 from critter.firmware_bridge.so101.fitting import Sweep, hold, nudge, number_servo, positions
+from critter.firmware_bridge.so101.servos import require_all
 from critter.robot.errors import CritterError
 
 _WAYS = {

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 import typer
 
+from critter.firmware_bridge.crawler.driver import Crawling
 from critter.firmware_bridge.device import DeviceSettings, NotThereError
 from critter.firmware_bridge.port import Port, stable_name
 from critter.firmware_bridge.rigs import SavedRig, View, read_rig, rig_path, write_rig
@@ -17,6 +18,7 @@ from critter.firmware_bridge.so101.driver import So101
 from critter.launch.assembly import opened
 from critter.launch.catalogue import DRIVERS, find_class
 from critter.launch.hardware.arm_steps import ArmSteps, ask
+from critter.launch.hardware.crawler_steps import calibrate_crawler
 from critter.launch.runner import Session, prepare
 from critter.robot.errors import CritterError
 from critter.robot.messages import Rig
@@ -55,6 +57,10 @@ def calibrate(
 
         usual = DeviceSettings()
         Webcam(rig.camera, usual.camera_size, usual.camera_latency).close()  # better to fail before the sweep
+    if issubclass(kind, Crawling):
+        with closing(Port(port, kind.baud)) as line:
+            rig = calibrate_crawler(kind, line, rig, old if path.exists() else None, again=again, number=number)
+        return _save(name, rig)
     if not issubclass(kind, So101):
         with opened(kind(DeviceSettings(port), 0)):
             return _save(name, rig, path.exists() and old != rig)

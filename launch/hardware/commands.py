@@ -28,13 +28,14 @@ def doctor(
     epilog=examples(
         "calibrate --port /dev/ttyACM0 --camera 0 --rig desk",
         "calibrate --port /dev/ttyACM1 --leader",
+        "calibrate --port /dev/ttyACM0 --robot crawler --number-servos",
         "calibrate --port /dev/ttyUSB0 --robot create2 --rig hall",
     )
 )
 def calibrate(
     port: Annotated[str | None, Option(metavar="PATH", help="Default: that of the rig, if it exists.")] = None,
     rig: Annotated[str | None, Option(metavar="NAME", help="What to save it as. Default: the robot's name.")] = None,
-    robot: Annotated[str | None, Option(metavar="NAME", help="so101 (the default), so100, or a rover.")] = None,
+    robot: Annotated[str | None, Option(metavar="NAME", help="so101 (the default), or any other.")] = None,
     camera: Camera = None,
     leader: Annotated[bool, Option("--leader", help="It is a leader arm.")] = False,
     again: Annotated[bool, Option("--again", help="Sweep the joints, even if they have a calibration.")] = False,
@@ -49,7 +50,7 @@ def calibrate(
 
 @app.command(epilog=examples("emulate create2", "emulate critterbot --corrupt 0.01 --at '20:unplug 2'"))
 def emulate(
-    device: Annotated[str, Argument(metavar="DEVICE", help="critterbot, create2 or so101.")],
+    device: Annotated[str, Argument(metavar="DEVICE", help="A robot's name, such as create2.")],
     seed: Annotated[int, Option(metavar="N", min=0, max=2**63 - 1, help="Seeds the world and the faults.")] = 0,
     seconds: Annotated[float | None, Option(metavar="N", help="End after this long.")] = None,
     corrupt: Annotated[float, Option(metavar="SHARE", help="Change this share of the bytes.")] = 0.0,

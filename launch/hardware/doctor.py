@@ -8,13 +8,15 @@ from pathlib import Path
 
 from serial.tools.list_ports import comports
 
+from critter.firmware_bridge.crawler.driver import Crawling
 from critter.firmware_bridge.device import DeviceSettings
 from critter.firmware_bridge.identify import identify
 from critter.firmware_bridge.port import Port
 from critter.firmware_bridge.rigs import read_rig
 from critter.launch.assembly import latch_file
-from critter.launch.catalogue import DRIVERS
+from critter.launch.catalogue import DRIVERS, find_class
 from critter.robot.errors import CritterError, suggest
+from critter.robot.spec import Robot
 
 Finding = tuple[bool, str]
 """Whether it is well, and the words."""
@@ -67,6 +69,8 @@ def _check_port(path: str, robot: str | None) -> Iterator[Finding]:
         return
     if robot and DRIVERS[robot] != DRIVERS[exam.robot]:
         yield False, f"This is not {robot}, but {exam.description}."
+        if exam.robot == "so101" and issubclass(find_class(robot, DRIVERS, Robot), Crawling):
+            yield False, f"A {robot} is known by its rig. Run `critter calibrate --robot {robot} --port {path}` first."
     else:
         yield True, f"This is {exam.description}. Use --robot {exam.robot} --port {path}"
     if math.isfinite(exam.latency):

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 from typing import Annotated, ClassVar, NamedTuple
 
 import msgspec
@@ -137,6 +138,14 @@ class Crawling(Robot):
             box = np.array([-1, 1, 1, -1]) * link.size[0] / 2 + 1j * np.array([-1, -1, 1, 1]) * link.size[1] / 2
             corners.append(at + turn * (complex(*link.centre) + box))
         return np.array(corners)
+
+    def place(self, angles: Sequence[float], metres: float = 0.0) -> None:
+        """By hand: bend its joints, and slide it along."""
+        self._state[0, 0] += metres
+        self._state[0, _FREE:], self._state[1] = self._zeros + angles, 0
+        self._state[0, 1] -= self.outlines().imag.min()
+        for joint, position in enumerate(self._state[0]):
+            self._bullet.resetJointState(self._body, joint, position)
 
     def close(self) -> None:
         self._bullet.close()

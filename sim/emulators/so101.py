@@ -1,9 +1,9 @@
 """An SO-101's bus of servos and its camera, on its PyBullet body."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -12,49 +12,32 @@ from critter.firmware_bridge.rigs import SavedRig, beside, write_rig
 from critter.firmware_bridge.so101 import NAMES, SERVOS, SPEC, STEP
 from critter.firmware_bridge.so101 import protocol as sts
 from critter.firmware_bridge.so101.joints import centred
-from critter.firmware_bridge.so101.protocol import BROADCAST, Instruction, Packets, packet
-from critter.robot.errors import CritterError
 from critter.robot.messages import Status
-from critter.robot.settings import Settings
 from critter.robot.spec import bounds
-from critter.sim.emulators.emulator import Emulator
+from critter.sim.emulators.chain import Chain, ChainSettings
 from critter.sim.emulators.stream import Stream
-from critter.sim.emulators.sts3215 import Servo
 from critter.sim.table.so101 import So101
 
 FOLDED = (0.0, -1.68, 1.55, 0.6, 0.0, -0.12)
 _RAISED = (0.0, -0.5, 0.2, 0.5, 0.0, 0.3)
-_GEARS, _JAMMED = 0.45, 20.0
-"""N m with which a joint resists without torque, which is a guess; and when it is jammed."""
 _HAND_SPEED = 8.0
 _SETTLING_TICKS = 15
 
 
-class So101Settings(Settings, frozen=True):
-    calibrated: bool = True
-    """If not, its servos have their ids and nothing more, and no rig lies beside its port."""
+class So101Settings(ChainSettings, frozen=True):
     leader: bool = False
     camera: bool = True
-    reversed: tuple[Annotated[int, msgspec.Meta(ge=1, le=6)], ...] = ()
-    """Servos whose counts fall as their joints' angles rise."""
-    baud: Literal[1_000_000, 500_000, 115_200] = 1_000_000
 
 
-class So101Emulator(Emulator):
-    """Each servo is mounted at a turn of the seed's choosing, so most sweeps cross from 4095 to 0."""
+class So101Emulator(Chain):
+    """A follower or a leader. It starts folded."""
 
     Body = So101
     Settings = So101Settings
 
     def __init__(self, body: So101, settings: So101Settings) -> None:
-        super().__init__(body, settings)
-        self.servos = [Servo(number, settings.baud) for number in SERVOS]
-        self.baud = settings.baud
-        self._mounts = np.random.default_rng([body.seed, 0x575]).integers(4096, size=len(SERVOS))
-        self._signs = np.array([-1 if number in settings.reversed else 1 for number in SERVOS])
-        self._packets, self._quiet = Packets(Counter()), False
-        self._volts, self._settled = 7.4, 0
-        self._jammed: set[int] = set()
+        super().__init__(body, settings, len(SERVOS))
+        self._settled = 0
         self._hand: deque[np.ndarray] = deque()
         """Poses that a person moves it through. It is held in the last until its torque comes on."""
         self._stream: Stream | None = None
@@ -74,14 +57,8 @@ class So101Emulator(Emulator):
                 servo.save()
         self.tick()
 
-    def hear(self, data: bytes) -> bytes:
-        self._quiet = False
-        return b"".join([self._obey(*request) for request in self._packets.feed(data)])
-
     def tick(self) -> bytes:
-        if self._quiet:  # a servo gives up on half a packet after a pause
-            self._packets.forget()
-        self._quiet = True
+        self._pause()
         pulls = [servo.pull for servo in self.servos]
         if self._hand and any(pull is not None for pull in pulls):
             self._hand.clear()
@@ -92,22 +69,14 @@ class So101Emulator(Emulator):
             duties = np.zeros(len(SERVOS))  # gears stick, where PyBullet's friction would creep
         else:
             before, self._goals = self._angles, self._angles + self._signs * STEP * [pull or 0 for pull in pulls]
-            self.body.brakes = {i: _GEARS for i, pull in enumerate(pulls) if pull is None}
-            self.body.brakes |= dict.fromkeys(self._jammed, _JAMMED)
+            self.body.brakes = self._brakes(pulls)
             self.body.write(self._goals)
             self._angles, duties = np.split(self.body.read(), 2)
             resting = pulls == [None] * len(SERVOS) and np.abs(self._angles - before).max() < 1.5 * STEP
             self._settled = self._settled + 1 if resting else 0
-        shafts = (self._mounts + self._signs * np.round(self._angles / STEP).astype(int)) % 4096
-        for servo, shaft, duty in zip(self.servos, shafts.tolist(), (self._signs * duties).tolist(), strict=True):
-            servo.feel(shaft, duty, self._volts, SPEC.period)
+        self._feel(self._angles, duties)
         if self._stream:
             self._stream.offer(self.body.snapshot)
-        return b""
-
-    def reset(self) -> bytes:
-        for servo in self.servos:
-            servo.power_up()
         return b""
 
     def motors(self) -> list[float]:
@@ -126,17 +95,11 @@ class So101Emulator(Emulator):
         return state
 
     def hands(self) -> dict[str, Callable[..., object]]:
-        return {
+        return super().hands() | {
             "sweep": self._sweep,
             "fold": lambda: self._move(FOLDED),
             "raise": lambda: self._move(_RAISED),
             "pose": lambda pan, lift, elbow, flex, roll, jaw: self._move((pan, lift, elbow, flex, roll, jaw)),
-            "jam": lambda servo: self._jammed.add(_index(servo)),
-            "free": self._jammed.clear,
-            "heat": lambda servo, celsius: setattr(self.servos[_index(servo)], "celsius", celsius),
-            "remove": lambda servo: setattr(self.servos[_index(servo)], "connected", False),
-            "attach": lambda servo: setattr(self.servos[_index(servo)], "connected", True),
-            "volts": lambda volts: setattr(self, "_volts", volts),
             "camera": lambda on: setattr(self._stream, "on", bool(on)) if self._stream else None,
         }
 
@@ -163,34 +126,6 @@ class So101Emulator(Emulator):
         if self._stream:
             self._stream.close()
 
-    def _obey(self, number: int, instruction: int, data: bytes) -> bytes:
-        listening = [servo for servo in self.servos if servo.connected]
-        if instruction == Instruction.SYNC_READ and len(data) > 2:
-            return b"".join([self._obey(each, Instruction.READ, data[:2]) for each in data[2:] if each != BROADCAST])
-        if instruction == Instruction.SYNC_WRITE and len(data) > 2:
-            for at in range(2, len(data) - data[1], data[1] + 1):
-                self._obey(data[at], Instruction.WRITE, data[:1] + data[at + 1 : at + 1 + data[1]])
-            return b""
-        replies = b""
-        for servo in listening:
-            if number not in (servo[sts.ID], BROADCAST):
-                continue
-            answer, speaks = b"", number != BROADCAST and servo[sts.REPLY_LEVEL]
-            if instruction == Instruction.PING:
-                speaks = True
-            elif instruction == Instruction.READ and len(data) == 2:
-                answer, speaks = servo.read(data[0], min(data[1], 244)), number != BROADCAST
-            elif instruction == Instruction.WRITE and data:
-                servo.write(data[0], data[1:])
-            elif instruction == Instruction.STAGE:
-                servo.staged = data
-            elif instruction == Instruction.RUN_STAGED and servo.staged:
-                servo.write(servo.staged[0], servo.staged[1:])
-            if speaks:
-                replies += packet(servo[sts.ID], servo[sts.STATUS], answer)
-            self.baud = sts.BAUDS[servo[sts.BAUD] % len(sts.BAUDS)]
-        return replies
-
     def _move(self, pose: tuple[float, ...] | np.ndarray) -> None:
         start = self._hand[-1] if self._hand else self._angles
         pose = np.clip(pose, *self._limits)
@@ -201,9 +136,3 @@ class So101Emulator(Emulator):
             self._move(end)
             self._hand.extend([end] * 10)
         self._move(FOLDED)
-
-
-def _index(servo: float) -> int:
-    if servo not in SERVOS:
-        raise CritterError(f"The servos are numbered 1 to {len(SERVOS)}.")
-    return int(servo) - 1
