@@ -23,6 +23,8 @@ from critter.launch.schema import read_launch
 from critter.launch.wiring import Plan
 from critter.robot import limits
 from critter.robot.errors import CritterError, suggest
+from critter.robot.messages import Goal, Push, Status
+from critter.robot.node import Node
 from critter.robot.storage.files import check_unused, write_summary
 from critter.sim.table.tasks import RULES
 
@@ -32,12 +34,14 @@ _FILMS = 3
 _SCORES = ("start", "goal", "final", "pushes", "error_metres", "error_degrees", "disturbed_metres", "landings")
 
 Episode = tuple[dict[str, Any], list[float], Film]
+_Planner = str | type[Node] | None
 
 
 def evaluate(
     task: str,
     model: str | Path | None = None,
     *,
+    planner: str | type[Node] | None = None,
     episodes: int = 100,
     seed: int = 0,
     set: Mapping[str, Any] | None = None,
@@ -45,7 +49,10 @@ def evaluate(
     workers: int = 1,
     progress: Callable[[dict[str, Any]], None] = lambda _: None,
 ) -> dict[str, Any]:
-    """Gives what summary.json holds. Each episode is the `push` launch, frozen, with `seed` plus its index."""
+    """Gives what summary.json holds. Each episode is the `push` launch, frozen, with `seed` plus its index.
+
+    `planner` is a node, or its name as module:Class, to take the place of that launch's own.
+    """
     began, changes = time.monotonic(), dict(set or {})
     if task not in RULES:
         raise CritterError(f"Unknown task '{task}'. {suggest(task, RULES)}")
@@ -53,12 +60,12 @@ def evaluate(
         raise CritterError(f"Give from 1 to {limits.EPISODES:,} episodes, and at least one worker.")
     if fixed := next((key for key in changes if key.endswith(("sim.task", "seed", ".pixels", ".picture"))), None):
         raise CritterError(f"'{fixed}' cannot be set here: the task and --seed decide it.")
-    _plan(task, model, changes, seed + episodes - 1)
-    _plan(task, model, changes, seed)
+    _plan(task, model, planner, changes, seed + episodes - 1)
+    used = _plan(task, model, planner, changes, seed).launch.nodes["planner"]["use"]
     if out:
         check_unused(Path(out))
     results, times, films, ended = [], [], dict[int, Film](), "finished"
-    play = partial(_episode, task, model, changes)
+    play = partial(_episode, task, model, planner, changes)
     try:
         with closing(_each(play, range(seed, seed + episodes), min(workers, episodes))) as played:
             for result, plan_ms, film in played:
@@ -77,6 +84,7 @@ def evaluate(
         "version": VERSION,
         "task": task,
         "model": model and str(model),
+        "planner": used,
         "set": {key: str(value) if isinstance(value, Path) else value for key, value in changes.items()},
         "ended": ended,
         "success_rate": successes / len(results),
@@ -94,17 +102,28 @@ def evaluate(
     return summary
 
 
-def _plan(task: str, model: str | Path | None, changes: Mapping[str, Any], seed: int) -> Plan:
-    table = read_launch("push")
+def _plan(task: str, model: str | Path | None, planner: _Planner, changes: Mapping[str, Any], seed: int) -> Plan:
+    table, classes = read_launch("push"), dict[str, type]()
     del table["nodes"]["learner"]
+    if isinstance(planner, type):
+        name = f"{planner.__module__}:{planner.__qualname__}"
+        classes[name], planner = planner, name
+    table["nodes"]["planner"]["use"] = planner or changes.get("planner.use", "planner")
     seconds = 120 + 10 * RULES[task].pushes  # only so that an arm that waits for help does not wait for ever
     options = {"sim.task": task, "sim.objects": "unseen", "seconds": seconds, "seed": seed, "frozen": True}
-    return prepare(table, options | for_nodes(table, model=model) | dict(changes), record=False)
+    plan = prepare(table, options | for_nodes(table, classes, model=model) | dict(changes), False, classes)
+    part = next(part for part in plan.parts if part.name == "planner")
+    if Goal not in part.kind.inputs or not {Status, Push} <= part.sends:
+        raise CritterError(
+            f"'{part.use}' is not a planner. One sends a Status that asks for a goal, reads that Goal, and reports "
+            "each Push, as examples/own_planner.py does."
+        )
+    return plan
 
 
-def _episode(task: str, model: str | Path | None, changes: Mapping[str, Any], seed: int) -> Episode:
+def _episode(task: str, model: str | Path | None, planner: _Planner, changes: Mapping[str, Any], seed: int) -> Episode:
     """One that fails once it has begun, as when the arm cannot calibrate, counts as a failure."""
-    plan = _plan(task, model, changes, seed)
+    plan = _plan(task, model, planner, changes, seed)
     session, film = Session(plan, "push", "inline", None), Film(plan.robot.spec)
 
     def watch(envelopes: list[Any]) -> None:
@@ -120,13 +139,13 @@ def _episode(task: str, model: str | Path | None, changes: Mapping[str, Any], se
     if session.signal:
         raise KeyboardInterrupt
     summary = session.summary
-    planner = summary["nodes"].get("planner", {})
+    facts, ended = summary["nodes"].get("planner", {}), summary["seconds"] < (plan.launch.seconds or 0)
     result = {"seed": seed, "success": summary["success"], **{key: summary.get(key) for key in _SCORES}}
     said = {
-        "outcome": planner.get("outcome", "failed"),
-        "why": summary.get("error") or planner.get("why", "Out of time."),
+        "outcome": facts.get("outcome", "ended" if ended and "error" not in summary else "failed"),
+        "why": summary.get("error") or facts.get("why", "It ended the episode." if ended else "Out of time."),
     }
-    return result | said, planner.get("plan_ms", []), film
+    return result | said, np.ravel(facts.get("plan_ms", [])).tolist(), film
 
 
 def _each(play: Callable[[int], Episode], seeds: range, workers: int) -> Generator[Episode, None, None]:
