@@ -122,6 +122,12 @@ class _Networked(Inline):
             while self.bus.receive() is not None:
                 pass
 
+    def deserted(self) -> bool:
+        """Whether the run is over. An edge asks this while it waits within a step."""
+        while self._receive():
+            pass
+        return self.control.stop or ROBOT in self._ended or ROBOT in self.control.gone
+
     def _close(self) -> Exception | None:
         error = super()._close()
         self.linger()

@@ -154,9 +154,10 @@ class GymRobot(Robot):
             raise CritterError(f"sim.ranges has '{unknown}', which is no channel or action. {suggest(unknown, known)}")
         *seen, rewards = self._survey()
         most = max(1.0, *map(abs, rewards))
+        low, high = self.settings.ranges.get("reward", (-most, most))
         channels = (
             *self._channels(senses, seen),
-            Channel("reward", "", *self.settings.ranges.get("reward", (-most, most)), kind="reward"),
+            Channel("reward", "", low, high, kind="reward"),
             *(Channel(name, "", 0, 1, kind=name, whole=True) for name in ("terminal", "truncated")),
         )
         actions = tuple(self._channels(acts, [(-1.0, 1.0)] * len(acts.names)))

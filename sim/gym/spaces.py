@@ -45,7 +45,7 @@ class Flat:
         if (count := sum(leaf.low.size for leaf in self._leaves)) > limits.TABLE_COLUMNS:
             raise CritterError(f"The space has {count:,} numbers, which is over the limit of {limits.TABLE_COLUMNS:,}.")
         self.names = list(names) if len(names) == count else [n for leaf in self._leaves for n in _names(leaf, stem)]
-        low, high = (np.concatenate([[], *(leaf[i].ravel() for leaf in self._leaves)]) for i in (2, 3))
+        low, high = np.hstack([np.empty((2, 0)), *([leaf.low.ravel(), leaf.high.ravel()] for leaf in self._leaves)])
         self.low, self.high = np.where(low > -_UNBOUNDED, low, -np.inf), np.where(high < _UNBOUNDED, high, np.inf)
         self.whole = [leaf.space.dtype.kind != "f" for leaf in self._leaves for _ in range(leaf.low.size)]
 
