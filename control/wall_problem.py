@@ -52,9 +52,13 @@ class WallProblem:
 
     def features(self, applied: np.ndarray | None = None) -> np.ndarray:
         """A row of active features for each of `actions`, and a last row for the action `applied`, if given."""
+        return self._coder(self.inputs(applied))
+
+    def inputs(self, applied: np.ndarray | None = None) -> np.ndarray:
+        """The same rows before they are tiled: numbers from -1 to 1."""
         poses = self._poses if applied is None else np.vstack([self._poses, self._imagine(applied[None])])
         errors = follow_error(self._surroundings.probe(poses), self._wall).reshape(2, -1, len(_HORIZONS))
-        return self._coder(np.hstack(errors / (np.abs(errors) + _FINE)))
+        return np.hstack(errors / (np.abs(errors) + _FINE))
 
     def reward(self) -> float:
         """Speed along the wall, mostly when at the gap; speed towards the gap when not; less the error."""

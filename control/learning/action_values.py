@@ -28,6 +28,8 @@ class Step(NamedTuple):
     """For Sarsa. Without it, the expectation stands in."""
     probability: float = 1.0
     steps: int = 1
+    attained: np.ndarray | None = None
+    """For options: whether each one's condition holds after it."""
 
     @property
     def taken(self) -> np.ndarray:
@@ -46,6 +48,8 @@ class ActionValues:
         self.weights, self.n_moves, self.rule, self.alpha, self.lam = weights, n_moves, rule, alpha, lam
         self.gamma, self._averages = 1.0 if gamma is None else gamma, gamma is None
         self.average = 0.0
+        self.scale = 0.0
+        """The size of the largest reward so far."""
         self.epsilon = 0.0
         """Of the behaviour, which is also the target of both kinds of Sarsa."""
         self.corrections = np.zeros(len(weights) * (rule == "greedy-gq"))
@@ -61,15 +65,16 @@ class ActionValues:
     def values(self, features: np.ndarray) -> np.ndarray:
         return values_of(self.weights, features, self.n_moves)
 
-    def learn(self, step: Step) -> float:
-        """Returns the TD error."""
+    def learn(self, step: Step, bonus: float = 0.0) -> float:
+        """`bonus` is added to the reward, but not to its scale. Returns the TD error."""
+        self.scale = max(self.scale, abs(step.reward))
         taken, now, later = step.taken, self.values(step.here), self.values(step.after)
         if self.rule == "sarsa" and step.next_move >= 0:
             ahead = later[step.next_move]
         else:
             ahead = later.max() + (self.target_epsilon and self.target_epsilon * (later.mean() - later.max()))
         value, discount = self.weights[taken].sum(), self.discount(step)
-        error = float(step.reward - self.average * step.steps + discount * ahead - value)
+        error = float(step.reward + bonus - self.average * step.steps + discount * ahead - value)
         decay, alpha = self.gamma * self.lam, self.alpha / len(taken)
         if self.rule in ("q", "greedy-gq") and now[step.move] < now.max():
             decay = 0.0  # what follows a move that was not the best says nothing of those before it

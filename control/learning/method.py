@@ -21,7 +21,8 @@ METHODS = {
     "greedy-gq": "critter.control.learning.linear:GreedyGQ",
     "actor-critic": "critter.control.learning.actor_critic:ActorCritic",
 }
-_AT_LIMIT = 1 - 1e-5
+AT_LIMIT = 1 - 1e-5
+"""A part of a continuous action that is this large has been clipped."""
 
 
 class Discrete(NamedTuple):
@@ -63,7 +64,7 @@ class Gaussian(NamedTuple):
         parts = self.problem.unit(action).tolist(), self.mean.tolist(), self.deviation.tolist()
         for unit, mean, deviation in zip(*parts, strict=True):
             z = (unit - mean) / deviation
-            if abs(unit) >= _AT_LIMIT:
+            if abs(unit) >= AT_LIMIT:
                 total *= math.erfc(math.copysign(1, unit) * z / math.sqrt(2)) / 2
             else:
                 total *= math.exp(-z * z / 2) / (deviation * math.sqrt(math.tau))
@@ -144,6 +145,13 @@ class Method:
 def draw(probabilities: np.ndarray, rng: np.random.Generator) -> int:
     totals = probabilities.cumsum()
     return int(totals.searchsorted(rng.random() * totals[-1], "right"))
+
+
+def refill(ours: Mapping[str, np.ndarray], saved: Mapping[str, np.ndarray]) -> None:
+    """Copy into each of our arrays the saved one of its name, if there is one of its shape."""
+    for name, array in ours.items():
+        if name in saved and saved[name].shape == array.shape:
+            array[...] = saved[name]
 
 
 def find_method(name: str) -> type[Method]:

@@ -10,7 +10,7 @@ from critter.robot.errors import CritterError
 from critter.robot.spec import Channel, Spec, bounds
 
 _MOST = 256
-_MOST_COMBINED = 27
+_MOST_COMBINED = 18
 _NUDGE = 0.04
 """Of a joint's range."""
 

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from critter.control.learning.method import METHODS, Policy, find_method, read_task
+from critter.control.learning.method import METHODS, Policy, find_method, read_task, refill
 from critter.control.learning.problem import Problem
+from critter.control.learning.shaping import Shaping
 from critter.control.learning.task import LearnTask
 from critter.control.learning.transitions import ThroughReflexes, Transition, Transitions, state_at
 from critter.robot.errors import CritterError
@@ -125,6 +126,7 @@ class Learner(_PolicyNode):
         self.method = find_method(settings.learn.method)(problem, context)
         self.policy = self.method.policy
         self._transitions, self._joined = Transitions(problem), ThroughReflexes(settings.learn.gamma)
+        self._shaping = Shaping(problem) if problem.shaped else None
         self._earnings = _Earnings()
         self._unbroken = False
         self._publish_seconds = min(4 * len(self.policy.weights) / _BYTES_A_SECOND, _REPORT_SECONDS)
@@ -137,8 +139,7 @@ class Learner(_PolicyNode):
         for transition in self._joined.feed(self._earnings.count(self._transitions.feed(observations, glances))):
             usable = math.isfinite(transition.reward) and not self.context.frozen
             if usable := usable and not (self.policy.pictures and transition.state.image is None):
-                self.method.learn(transition if self._unbroken else transition._replace(follows=False))
-                self.policy.steps += 1
+                self._learn(transition if self._unbroken else transition._replace(follows=False))
             self._unbroken = usable
         if self.policy.steps > learnt and keeping_up(observations, self.context):
             self.method.idle()
@@ -151,17 +152,25 @@ class Learner(_PolicyNode):
             if figures := self._earnings.report():
                 yield Metrics(now, figures)
 
+    def _learn(self, transition: Transition) -> None:
+        for each in self._shaping.feed(transition) if self._shaping else [transition]:
+            self.method.learn(each)
+            self.policy.steps += 1
+
     def summary(self) -> dict[str, Any]:
         about = {"method": self.settings.learn.method, "formula": self._problem.formula, "steps": self.policy.steps}
         return about | self._earnings.summary() | self.method.summary()
 
     def save(self) -> dict[str, np.ndarray]:
         self.method.publish()
-        return self.method.save() | super().save()
+        shaping = {"shaping": self._shaping.weights.copy()} if self._shaping else {}
+        return self.method.save() | shaping | super().save()
 
     def load(self, arrays: dict[str, np.ndarray]) -> None:
         super().load(arrays)
         self.method.load(arrays)
+        if self._shaping:
+            refill({"shaping": self._shaping.weights}, arrays)
 
 
 def keeping_up(observations: list[Observation], context: Context) -> bool:

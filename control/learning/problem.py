@@ -44,6 +44,8 @@ class Problem:
         self.formula = _usual_reward(spec) if task.reward is None else str(task.reward)
         """Of the reward. It is empty if there is none."""
         self._reward = Formulas([self.formula], spec) if self.formula else None
+        odometer = self._reward and {*self._reward.channels(0)} & {*spec.of_kind("odometer")} - {*self.columns}
+        self.shaped = bool(odometer) if task.shaping is None else task.shaping
         self._low, self._high = bounds(self.channels)
         self._endings = spec.of_kind("terminal") + spec.of_kind("truncated")
         rest = np.array([middle(action) for action in spec.actions])

@@ -23,6 +23,8 @@ class LearnTask(Settings, frozen=True):
     """The share of each action's range that is used."""
     step: Annotated[float, msgspec.Meta(ge=limits.FASTEST_PERIOD, le=60)] = 0.1
     """Seconds between decisions."""
+    shaping: bool | None = None
+    """Take out of the reward what only comes and goes with the state. By default, if it reads an odometer."""
     gamma: Fraction = 0.97
     """The discount for each step."""
     epsilon: Fraction = 0.5

@@ -3,32 +3,17 @@
 import numpy as np
 
 from critter.control.learning.action_values import CORRECTION_RATE, ActionValues, Step
+from critter.control.planning.planner import Planner
 from critter.robot.kernels import inlined, kernel
 
 REWARD, DISCOUNT, STEPS = range(3)
 
 
-class Planner:
-    """Improves action values from a model that it learns."""
-
-    def __init__(self, values: ActionValues, rng: np.random.Generator) -> None:
-        self.values, self.rng = values, rng
-
-    def observe(self, step: Step) -> None:
-        """Learn the model from a real step."""
-        raise NotImplementedError
-
-    def plan(self, count: int) -> None:
-        """Make up to so many updates."""
-        raise NotImplementedError
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        """What to checkpoint, and to fill again in place."""
-        return {}
-
-
 class Replay(Planner):
     """Backs up transitions drawn evenly from the newest. It keeps rare situations from fading."""
+
+    sharing = 0.0
+    """Where one row of features stands for all moves: the part of a backup that the state's other moves get too."""
 
     def __init__(self, values: ActionValues, rng: np.random.Generator, shape: tuple[int, int], capacity: int) -> None:
         """`shape` is that of a state's features."""
@@ -36,16 +21,16 @@ class Replay(Planner):
         self.taken = np.zeros((capacity, shape[1]), np.int32)
         self.after = np.zeros((capacity, *shape), np.int32)
         self.outcomes = np.zeros((capacity, 3))
-        self._added = 0
+        self._added, self.work = 0, (values.n_moves + 2) * shape[1]
         self.back_up(np.zeros(0, np.int64))  # compiles the kernel
 
     def __len__(self) -> int:
         return min(self._added, len(self.taken))
 
     def observe(self, step: Step) -> None:
-        self.store(self.next_place(), step)
+        self.store(self.place_for(step), step)
 
-    def next_place(self) -> int:
+    def place_for(self, step: Step) -> int:
         self._added += 1
         return (self._added - 1) % len(self.taken)
 
@@ -60,7 +45,8 @@ class Replay(Planner):
     def back_up(self, places: np.ndarray, bonuses: np.ndarray | None = None) -> None:
         values = self.values
         extra = np.zeros(len(places)) if bonuses is None else bonuses
-        _back_up(*self.model(), values.corrections, places, extra, float(values.alpha), CORRECTION_RATE)
+        rates = float(values.alpha), CORRECTION_RATE, float(self.sharing)
+        _back_up(*self.model(), values.corrections, places, extra, *rates)
 
     def model(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, float, float]:
         """The first arguments of `error_of`."""
@@ -120,13 +106,19 @@ def _back_up(
     bonuses: np.ndarray,
     alpha: float,
     correction_rate: float,
+    sharing: float,
 ) -> None:
     rate, shared = alpha / taken.shape[1], after.shape[1] == 1
     for n, k in enumerate(places):
         error, best = error_of(weights, taken, after, outcomes, later, epsilon, average, k)
         error += bonuses[n]
         for j in range(taken.shape[1]):
-            weights[taken[k, j]] += rate * error
+            weights[taken[k, j]] += (1 - sharing) * rate * error
+        move = taken[k, 0] % len(later)
+        for j in range(taken.shape[1] if sharing else 0):
+            first = np.uint64(taken[k, j] - move)
+            for other in range(len(later)):
+                weights[first + np.uint64(other)] += sharing * rate * error
         if len(corrections):
             expected = _total(corrections, taken[k])
             for j in range(taken.shape[1]):
