@@ -3,13 +3,16 @@
 import time
 from collections.abc import Iterator
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 import numpy as np
 
+from critter.control.imitation.files import holds_policy
 from critter.control.pushing.costs import Costs
+from critter.control.pushing.pupil import Pupil, Sight
 from critter.control.pushing.pusher import Pusher
 from critter.control.pushing.routes import in_turn
 from critter.control.pushing.routine import Script
@@ -37,14 +40,14 @@ _SURE = 0.5
 _HARMLESS = 0.6
 _HINDER = 5.0
 """Pushes that it is worth not to put an object in another's way."""
-_SAME_PUSH = 0.015
-"""Metres from the start of a push that moved nothing, within which no other starts until something has moved."""
 _PATIENCE = 9
 """Pushes in a row that bring the goal no nearer, after which it gives up."""
 
 
 class PlannerSettings(SearchSettings, frozen=True):
     model: str | None = None
+    distilled: bool = True
+    """If `model` is a folder that `critter distil` made, push by its policy, and do not search."""
     pixels: tuple[tuple[float, float, float, float], ...] = ()
     """Goals: x and y of a pixel on an object, then of where that should be."""
     picture: str | None = None
@@ -55,11 +58,17 @@ class PlannerSettings(SearchSettings, frozen=True):
     """As in `Goal`, for the goal given here."""
 
     def __post_init__(self) -> None:
-        if self.search != "scripted":
+        if self.by_policy:
+            Pupil.load(self.model)
+        elif self.search != "scripted":
             find_model(self.model)
         if self.pixels and self.picture:
             raise CritterError("Give the planner pixels or a picture as its goal, not both.")
         self.goal()
+
+    @property
+    def by_policy(self) -> bool:
+        return self.distilled and self.search == "beam" and holds_policy(self.model)
 
     def goal(self) -> Goal | None:
         picture = pictures.encode(pictures.read_picture(Path(self.picture))) if self.picture else b""
@@ -79,15 +88,17 @@ class Planner(Pusher):
     def __init__(self, settings: PlannerSettings, context: Context) -> None:
         super().__init__(settings, context)
         self._model: VideoModel | None = None
-        if settings.search != "scripted":
+        self._pupil = Pupil.load(settings.model, context.spec) if settings.by_policy else None
+        if settings.search != "scripted" and not self._pupil:
             from critter.perception.video.models import load_model  # torch loads only in the process that plans
 
             self._model = load_model(settings.model, context.spec)
         self._goal = settings.goal()
         self._attended = False
         """A person at the dashboard has given a goal, and may give more."""
-        self._futile: list[np.ndarray] = []
-        self._plan_ms: list[float] = []
+        self._futile: list[complex] = []
+        self._times: dict[str, list[float]] = {"plan_ms": [], "decide_ms": []}
+        """From a JPEG to a push and its imagined pictures; and of that, from the tracked scene to the push."""
         self._facts: dict[str, Any] = {"outcome": "unfinished", "pushes": 0, "weights_taken": 0}
         scene = practice_scene(self.chain)
         block = scene.pieces[0]
@@ -132,7 +143,7 @@ class Planner(Pusher):
                 return
 
     def summary(self) -> dict[str, Any]:
-        return self._facts | {"plan_ms": [round(ms, 2) for ms in self._plan_ms]}
+        return self._facts | self._times
 
     def _pursue(self, goal: Goal) -> Script[tuple[bool, str]]:
         picture = yield from self.see()
@@ -146,7 +157,7 @@ class Planner(Pusher):
             errors, made = np.array([target.error for target in targets]), self._facts["pushes"] - earlier
             yield Metrics(self.now, {"goal_cm": 100 * float(errors.max())})
             stuck = pushed and any(abs(piece.centre - pushed[0].centre) < 0.0007 for piece in scene.pieces)
-            self._futile = [*self._futile, line] if stuck else []
+            self._futile = [*self._futile, line[0]] if stuck else []
             nearest, stale = (errors.sum(), 0) if errors.sum() < nearest - 0.002 else (nearest, stale + 1)
             off = f"{100 * errors.max():.1f} cm from the goal, after {made} push{'es' * (made != 1)}"
             plan, why = None, ""
@@ -156,14 +167,17 @@ class Planner(Pusher):
                 why = f"The last {_PATIENCE} pushes brought it no nearer"
             elif errors.max() > _SURE * goal.metres:
                 with self._model.alone() if self._model else nullcontext():
+                    seen = time.perf_counter()
                     piece, plan = self._choose(scene, targets, goal.metres, 0.7 ** max(0, stale - 1), self.settings)
+                    deciding = time.perf_counter() - seen
                     imagined = self._imagine(scene, plan, picture.seq) if plan else None
                 why = "The tool cannot get at what must move"
             if not plan and tracker.missing:
                 return False, f"The goal picture shows an object that is not on the table. The rest is {off}."
             if not plan:
                 return (True, f"Finished: {off}.") if errors.max() <= goal.metres else (False, f"{why}: it is {off}.")
-            self._plan_ms.append(1e3 * (time.perf_counter() - began))
+            self._times["plan_ms"].append(round(1e3 * (time.perf_counter() - began), 2))
+            self._times["decide_ms"].append(round(1e3 * deciding, 2))
             if imagined:
                 yield imagined
             line, pushed = plan.lines[0], (piece, Fit(complex(plan.first.turn), complex(plan.first.shift), 0))
@@ -177,14 +191,14 @@ class Planner(Pusher):
         self, scene: Scene, targets: list[Target], metres: float, care: float, settings: SearchSettings
     ) -> tuple[Piece, Plan | None]:
         """The first target in turn that can get on well and harm nothing, or else the best plan of any."""
-        clearance, past, near = scene.clearance(), Clip.of(scene), _SURE * metres
-
-        def allowed(lines: np.ndarray) -> np.ndarray:
-            fresh = [np.abs(lines[:, 0] - futile[0]) > _SAME_PUSH for futile in self._futile]
-            return np.all([self.reach.allows(lines, clearance), *fresh], axis=0)
-
+        near, futile = _SURE * metres, np.array(self._futile)
         best: tuple[Piece, Plan | None] = targets[0].piece, None
-        for target, hindrance in in_turn([target for target in targets if target.error > near], metres):
+        turns = in_turn([t for t in targets if t.error > near], metres) if len(targets) > 1 else [(targets[0], 0.0)]
+        if pupil := self._pupil:
+            plans = ((t.piece, pupil.choose(Sight(scene, t, self.reach, near), futile, self.rng)) for t, _ in turns)
+            return next((found for found in plans if found[1]), best)
+        allowed, past = partial(self.reach.allows, clearance=scene.clearance(), futile=futile), Clip.of(scene)
+        for target, hindrance in turns:
 
             def carry(
                 points: np.ndarray, lines: np.ndarray, piece: Piece = target.piece

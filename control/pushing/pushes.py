@@ -1,6 +1,7 @@
 """Which pushes there are, and which of them are safe. Play and planning share this."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from critter.control.pushing.routine import HOVER
 from critter.perception.table.contact import headings
@@ -20,6 +21,8 @@ BEARING = np.radians(68)
 FLARE = 0.005
 """Metres by which the fingers may be wider at each side than at their tips: the jaw slants, and may not shut."""
 _APPROACH = 0.011
+_SAME_PUSH = 0.015
+"""Metres from the start of a push that moved nothing, within which no other starts until something has moved."""
 _OVER = 0.025
 """Metres up the fingers that may meet an object's top. Far out they lean, so that part overhangs the tips."""
 
@@ -55,8 +58,8 @@ class Reach:
         starts -= np.maximum((overhangs * np.conj(ways)).real, 0)
         return piece.centre + ways[:, None] * (np.column_stack([starts, meets + travels]) + 1j * offsets[:, None])
 
-    def allows(self, lines: np.ndarray, clearance: np.ndarray) -> np.ndarray:
-        """Whether the tool can follow each line, and come down at its start on bare table."""
+    def allows(self, lines: np.ndarray, clearance: np.ndarray, futile: ArrayLike = ()) -> np.ndarray:
+        """Whether the tool can follow each line, and come down at its start on bare table, away from `futile` starts."""
         ways = headings(lines)[:, None]
         along = (
             lines[:, :1] + (lines[:, 1:] - lines[:, :1]) * np.linspace(0, 1, 3) - ways * self.blade[1] / 2 - self.axis
@@ -65,7 +68,8 @@ class Reach:
         within = (radii >= self.ring[0]) & (radii <= self.ring[1]) & (np.abs(np.angle(along)) <= BEARING)
         tips = lines[:, :1] + ways * self.footprint
         covered = np.hstack([tips, tips + self._overhang(along[:, :1] + self.axis)])
-        return within.all(axis=1) & (clearance[cell_of(covered)].min(axis=1) >= CLEAR)
+        fresh = (np.abs(lines[:, :1] - np.asarray(futile)) > _SAME_PUSH).all(axis=1)
+        return fresh & within.all(axis=1) & (clearance[cell_of(covered)].min(axis=1) >= CLEAR)
 
     def astray(self, centres: np.ndarray, sizes: np.ndarray | float) -> np.ndarray:
         """Metres by which objects of these radii are outside the part where the tool can get all round them."""

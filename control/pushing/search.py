@@ -7,7 +7,9 @@ import msgspec
 import numpy as np
 
 from critter.control.pushing.costs import Costs, Motions, rigid_fit
-from critter.control.pushing.pushes import LONGEST, SHORTEST
+from critter.control.pushing.pushes import LONGEST, SHORTEST, Reach
+from critter.perception.table.pieces import Piece
+from critter.perception.table.tracker import Target
 from critter.robot.settings import Settings
 
 Carry = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -52,32 +54,36 @@ def search(
     """None if no push can be made. Only the first push is checked by `allowed`, and only it will be made."""
     if settings.search == "scripted":
         return _scripted(costs, allowed)
-    lines = _candidates(costs, settings.samples, rng)
-    handles = costs.target.piece.outline[::8]
+    lines, piece = candidates(costs.target, costs.reach, settings.samples, rng), costs.target.piece
     if settings.search == "cem":
-        return _cross_entropy(settings, costs, lines, lambda pushes: _predicted(carry, handles, pushes), allowed, rng)
-    motions, spread = _predicted(carry, handles, lines[:, None])
-    return _beam(costs, lines, motions.pick((..., 0)), spread[:, 0], allowed(lines), settings.horizon, settings.elites)
+        return _cross_entropy(settings, costs, lines, lambda pushes: _carried(carry, piece, pushes), allowed, rng)
+    return beam(costs, lines, *predicted(carry, piece, lines), allowed(lines), settings.horizon, settings.elites)
 
 
-def _predicted(carry: Carry, handles: np.ndarray, lines: np.ndarray) -> tuple[Motions, np.ndarray]:
+def predicted(carry: Carry, piece: Piece, lines: np.ndarray) -> tuple[Motions, np.ndarray]:
+    """What each push would do alone, and the likely error in that."""
+    motions, spread = _carried(carry, piece, lines[:, None])
+    return motions.pick((..., 0)), spread[:, 0]
+
+
+def _carried(carry: Carry, piece: Piece, lines: np.ndarray) -> tuple[Motions, np.ndarray]:
+    handles = piece.outline[::8]
     carried, spread = carry(handles, lines)
     return rigid_fit(handles, carried), spread
 
 
-def _candidates(costs: Costs, count: int, rng: np.random.Generator) -> np.ndarray:
+def candidates(target: Target, reach: Reach, count: int, rng: np.random.Generator) -> np.ndarray:
     """From every side, but more of them towards the goal, and more that are no longer than needed."""
-    target = costs.target
     towards = np.angle((target.goals - target.points).mean())
     angles = np.where(rng.random(count) < 0.35, rng.normal(towards, 0.5, count), rng.uniform(-np.pi, np.pi, count))
     longest = np.where(rng.random(count) < 0.6, min(LONGEST, 0.008 + 1.3 * target.error), LONGEST)
     across = rng.uniform(-1, 1, count) * np.where(rng.random(count) < 0.3, 0.4, 1)
     if target.slippery:
         across, longest = 0.3 * across, np.minimum(longest, _CAREFUL)
-    return costs.reach.aim(target.piece, np.exp(1j * angles), across, rng.uniform(SHORTEST, longest))
+    return reach.aim(target.piece, np.exp(1j * angles), across, rng.uniform(SHORTEST, longest))
 
 
-def _beam(
+def beam(
     costs: Costs, lines: np.ndarray, motions: Motions, spread: np.ndarray, allowed: np.ndarray, depth: int, width: int
 ) -> Plan | None:
     """The pushes are predicted once. A later push is one of the same, moved with the piece."""
@@ -176,4 +182,4 @@ def _scripted(costs: Costs, allowed: Allowed) -> Plan | None:
     ways = np.exp(1j * (np.angle(needed) + angles))
     travels = np.clip(abs(needed) * shares, SHORTEST, LONGEST)
     lines = costs.reach.aim(target.piece, ways, np.zeros(len(ways)), travels)
-    return _beam(costs, lines, Motions(np.ones_like(ways), ways * travels), np.zeros(len(ways)), allowed(lines), 1, 1)
+    return beam(costs, lines, Motions(np.ones_like(ways), ways * travels), np.zeros(len(ways)), allowed(lines), 1, 1)

@@ -1,6 +1,7 @@
 """One object as the camera sees it: its footprint, its height and its colours."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -34,7 +35,7 @@ class Piece:
     palette: np.ndarray
     """Some of its `hues`."""
 
-    @property
+    @cached_property
     def centre(self) -> complex:
         return complex(self.cells.mean())
 

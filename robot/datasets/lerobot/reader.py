@@ -31,7 +31,7 @@ class LeRobotRun(Run):
     def __init__(self, path: Path) -> None:
         self.path, self.notes, self._meta = path, [], Metadata(path)
         meta, features = self._meta, self._meta.info.features
-        self.fps = meta.info.fps
+        self.fps, self.ours = meta.info.fps, meta.ours
         self._loaded: dict[Path, Any] = {}
         vectors = [key for key, f in features.items() if f.dtype.startswith(_NUMBERS) and len(f.shape) == 1]
         observed = [key for key in vectors if key.startswith("observation.") or (meta.ours and key == SENSORS)]

@@ -9,7 +9,7 @@ import numpy as np
 from critter.robot.datasets.lerobot import SENSORS, STATE
 from critter.robot.spec import Channel, Spec
 
-_SO_JOINTS = ["shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper"]
+SO_JOINTS = ["shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper"]
 
 
 class Column(NamedTuple):
@@ -22,7 +22,7 @@ class Column(NamedTuple):
 
 
 def is_so_arm(spec: Spec) -> bool:
-    return bool(spec.arm) and [action.name for action in spec.actions] == _SO_JOINTS
+    return bool(spec.arm) and [action.name for action in spec.actions] == SO_JOINTS
 
 
 def features(spec: Spec) -> dict[str, list[Column]]:
@@ -30,7 +30,7 @@ def features(spec: Spec) -> dict[str, list[Column]]:
     if not is_so_arm(spec):
         return {STATE: _plain(spec.channels), "action": _plain(spec.actions)}
     jaw = spec.actions[-1]
-    joints = [Column(f"{name}.pos", "deg", 0.0, math.degrees(1)) for name in _SO_JOINTS[:-1]]
+    joints = [Column(f"{name}.pos", "deg", 0.0, math.degrees(1)) for name in SO_JOINTS[:-1]]
     joints.append(Column("gripper.pos", "percent open", jaw.low, 100 / (jaw.high - jaw.low)))
     others = _plain(spec.channels[len(joints) :])
     return {STATE: joints, "action": joints} | ({SENSORS: others} if others else {})

@@ -1,0 +1,1 @@
+"""Judging a policy from what another one did."""

@@ -1,0 +1,184 @@
+"""Logged steps, each beside what another policy would have done there."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+
+from critter.control.learning.method import Gaussian
+from critter.control.learning.nodes import Actor
+from critter.control.learning.problem import Problem
+from critter.control.learning.transitions import Transition, Transitions
+from critter.control.wall_problem import WallProblem
+from critter.control.walls import follow_error, surroundings_for
+from critter.robot.errors import CritterError
+from critter.robot.messages import Command, Observation
+from critter.robot.node import Envelope, Inbox, Node
+from critter.robot.settings import WallTask
+from critter.robot.spec import bounds
+
+BLUR = 0.2
+"""Where actions are continuous, the spread that a policy with none of its own is given, in halves of their range."""
+_ALIKE = 0.03
+"""The share of an action's range within which two are the same choice."""
+_MOST_CHOICES = 256
+_POSES = np.array([[0, 0, 0], [0.12, 0, 0]])
+_AT_ONCE = 2000
+
+
+@runtime_checkable
+class GivesProbabilities(Protocol):
+    def probability(self, action: np.ndarray) -> float:
+        """That it would have answered with this action, in its last step."""
+
+
+@dataclass(frozen=True)
+class Log:
+    """A row for each step."""
+
+    states: np.ndarray
+    afters: np.ndarray
+    rewards: np.ndarray
+    ratios: np.ndarray
+    """The policy's probability of the logged action, over the log's. It is 1 where a reflex acted."""
+    logged: np.ndarray
+    """The log's probability. It is NaN where a reflex acted."""
+    follows: np.ndarray
+    terminal: np.ndarray
+    ends: np.ndarray
+    """Its episode ends, in either way."""
+    starts: np.ndarray
+    """It is the first of an episode or, on a robot that has none, one of the first of a run."""
+    blurred: bool = False
+
+
+class Task(NamedTuple):
+    """What is earned, and what a state is: by a `[learn]` table's problem or, if one is given, by a wall task."""
+
+    problem: Problem
+    wall: WallTask | None = None
+
+
+class _Step(NamedTuple):
+    transition: Transition
+    state: np.ndarray
+    after: np.ndarray
+    reward: float
+    wanted: np.ndarray
+    """What the policy answered."""
+    chance: float
+    """That it gives the logged action, if it can say."""
+    starts: bool
+
+
+def read_log(runs: Iterable[tuple[Iterable[Observation], Node]], task: Task) -> Log:
+    """Each run comes with a fresh node of the policy, which is stepped at each of its decisions and drives nothing."""
+    steps = [step for observations, node in runs for step in _steps(observations, node, task)]
+    taught = sum(step.transition.source == "teleop" for step in steps)
+    steps = [step for step in steps if step.transition.source != "teleop" and math.isfinite(step.reward)]
+    chosen = np.array([step.transition.source == "policy" for step in steps], bool)
+    if not chosen.any():
+        why = "a person drove, and nobody knows how likely each action was" if taught else "no policy drove in them"
+        raise CritterError(f"These logs have no behaviour probabilities: {why}. Use runs of a learner that explored.")
+
+    def column(name: str) -> np.ndarray:
+        return np.array([getattr(step if name in _Step._fields else step.transition, name) for step in steps])
+
+    actions, wanted, chances, problem = column("action"), column("wanted"), column("chance"), task.problem
+    logged = np.where(chosen, column("probability"), np.nan)
+    if (logged <= 0).any():
+        raise CritterError("These logs give some of their own actions no probability, so they cannot be trusted.")
+    unsaid = np.isnan(chances) & chosen
+    if blurred := bool(unsaid.any() and _continuous(actions[chosen], logged[chosen], problem)):
+        spread = np.full(actions.shape[1], BLUR)
+        for i in np.flatnonzero(unsaid):
+            chances[i] = Gaussian(problem, problem.unit(wanted[i]), spread).probability(actions[i])
+    else:
+        low, high = bounds(problem.spec.actions)
+        chances[unsaid] = (np.abs(wanted.clip(low, high) - actions) <= _ALIKE * (high - low)).all(axis=1)[unsaid]
+    ends, seqs = (
+        column("terminal") | column("truncated"),
+        [(s.transition.state.seq, s.transition.after.seq) for s in steps],
+    )
+    follows = np.append(False, np.array(seqs)[1:, 0] == np.array(seqs)[:-1, 1]) & column("follows")
+    starts = column("starts") if column("starts").any() else ~follows
+    ratios = np.where(chosen, chances / logged, 1.0)
+    states = column("state"), column("after")
+    return Log(*states, column("reward"), ratios, logged, follows, column("terminal"), ends, starts, blurred)
+
+
+def _continuous(actions: np.ndarray, logged: np.ndarray, problem: Problem) -> bool:
+    """Whether the log's probabilities are densities. An arm's few nudges give many actions, but few probabilities."""
+    distinct = min(len(np.unique(actions, axis=0)), len(np.unique(logged)))
+    return distinct > min(_MOST_CHOICES, len(actions) // 2) and not (problem.spec.arm and logged.max() <= 1)
+
+
+def _steps(observations: Iterable[Observation], node: Node, task: Task) -> Iterator[_Step]:
+    transitions, view, stream = Transitions(task.problem), _View(task), iter(observations)
+    unseen: list[Observation] = []
+    fresh, count, episodic = True, 0, bool(task.problem.spec.of_kind("terminal"))
+    here: Any = None
+    if (learnt := isinstance(node, Actor)) and node.policy.pictures:
+        raise CritterError("This policy acts on pictures, which logs do not keep.")
+    while batch := list(islice(stream, _AT_ONCE)):
+        unseen += batch
+        for transition in transitions.feed(batch):
+            ahead = []
+            for state in (transition.state, transition.after):
+                if here is None or state.seq != here[0]:
+                    cut = next((i for i, each in enumerate(unseen) if each.seq == state.seq), 0) + 1
+                    seen, unseen = unseen[:cut], unseen[cut:]
+                    here = state.seq, *view.look(seen, transition), None if learnt else _answer(node, seen)
+                if not ahead:
+                    wanted, chance = _opinion(node, transition, here[-1])
+                ahead.append(here)
+            (_, before, _, _), (_, after, reward, _) = ahead
+            yield _Step(transition, before, after, reward, wanted, chance, fresh if episodic else count < 5)
+            fresh, count = transition.terminal or transition.truncated, count + 1
+
+
+def _answer(node: Node, observations: list[Observation]) -> np.ndarray | None:
+    mail: dict[Any, list[Envelope[Any]]] = defaultdict(list, {kind: [] for kind in node.inputs})
+    mail[Observation] = [Envelope(each.seq, "robot", each.seq, each) for each in observations]
+    sent = node.step(observations[-1].t, Inbox(mail)) or ()
+    commands = [message for message in ([sent] if isinstance(sent, Command) else sent) if isinstance(message, Command)]
+    return commands[-1].action if commands else None
+
+
+def _opinion(node: Node, transition: Transition, answer: np.ndarray | None) -> tuple[np.ndarray, float]:
+    """What it would do, and its chance of the logged action.
+
+    That is NaN if it cannot say. Then its answer stands for it, which is right on average even if that is random.
+    """
+    if isinstance(node, Actor):
+        if not transition.follows:
+            node.policy.reset()
+        choice = node.policy.choose(transition.state)
+        return choice.best(), math.nan if node.context.frozen else choice.probability(transition.action)
+    chance = node.probability(transition.action) if isinstance(node, GivesProbabilities) else math.nan
+    return np.full(len(transition.action), np.nan) if answer is None else answer, chance
+
+
+class _View:
+    """A state is what the task sees, and the action in force, since motors take time to answer."""
+
+    def __init__(self, task: Task) -> None:
+        self._problem, self._wall, spec = task.problem, task.wall, task.problem.spec
+        self._walls = task.wall and (surroundings_for(spec, task.wall), WallProblem(spec, task.wall))
+
+    def look(self, observations: list[Observation], transition: Transition) -> tuple[np.ndarray, float]:
+        """The state at the last of these, and the reward of a transition that ends there."""
+        newest = observations[-1]
+        if self._walls and self._wall:
+            surroundings, problem = self._walls
+            surroundings.update(observations)
+            problem.update(observations)
+            errors = follow_error(surroundings.probe(_POSES), self._wall)
+            seen, reward = (errors / (np.abs(errors) + np.array([[0.08], [1.0]]))).ravel(), problem.reward()
+        else:
+            seen, reward = self._problem.observe(newest.values), transition.reward
+        return np.append(seen, [] if self._problem.spec.turns else newest.action), reward

@@ -1,0 +1,1 @@
+"""Learning from people and planners: cloning, distilling, and inferring what was wanted."""

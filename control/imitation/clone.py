@@ -1,0 +1,90 @@
+"""A cloned policy: a network from a robot's recent readings to its action."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+
+from critter.control.imitation.demonstrations import UNKNOWN
+from critter.control.imitation.files import reading_policy, write_policy
+from critter.control.imitation.network import Network, softmax
+from critter.control.imitation.senses import Senses
+from critter.robot.errors import CritterError
+from critter.robot.spec import Spec
+
+KIND = "clone"
+Seconds = Annotated[float, msgspec.Meta(gt=0, le=3600)]
+
+
+class Outline(msgspec.Struct, frozen=True):
+    """All of a clone but its numbers."""
+
+    robot: str
+    channels: list[str]
+    actions: list[str]
+    period: Seconds
+    """Between its decisions."""
+    memory: list[Seconds] = []
+    relative: bool = False
+    """Its actions are places for joints to go, and the network gives them from where the joints are."""
+    blends: bool = False
+    """Where it has choices, it takes their mean by probability, and not the likeliest."""
+    origins: list[str] = []
+
+
+class Clone:
+    """With `choices`, a row for each action that was shown, the network gives their odds. Without, it gives an action.
+
+    `shown` has rows for the least and the greatest action that was shown, and the mean and the spread of the targets.
+    """
+
+    def __init__(self, outline: Outline, network: Network, shown: np.ndarray, choices: np.ndarray | None) -> None:
+        self.outline, self.network, self.shown, self.choices = outline, network, shown, choices
+        self._joints = [outline.channels.index(name) for name in outline.actions] if outline.relative else []
+
+    def base(self, inputs: np.ndarray) -> np.ndarray | float:
+        """What the network's actions are counted from. `inputs` are flattened from those of `Senses`."""
+        return inputs[..., self._joints] if self._joints else 0.0
+
+    def probabilities(self, inputs: np.ndarray) -> np.ndarray:
+        """Of each of its choices."""
+        return softmax(self.network(inputs))
+
+    def act(self, inputs: np.ndarray) -> np.ndarray:
+        """Never beyond what it was shown."""
+        low, high, mean, spread = self.shown
+        if self.choices is None:
+            action = mean + spread * self.network(inputs)
+        elif self.outline.blends:
+            action = self.probabilities(inputs) @ self.choices
+        else:
+            action = self.choices[self.network(inputs).argmax(axis=-1)]
+        return np.clip(action + self.base(inputs), low, high)
+
+    def fitted_to(self, spec: Spec, name: object, period: float) -> tuple[Senses, list[int]]:
+        """Its senses on a robot, and where its actions stand in that one's. Another robot than its own is refused."""
+        outline = self.outline
+        if outline.robot not in (UNKNOWN, spec.name):
+            raise CritterError(
+                f"The policy {name} is for the robot '{outline.robot}', and this is '{spec.name}'. "
+                "Give the right --robot, or teach this one."
+            )
+        try:
+            columns = [spec.action_index(action) for action in outline.actions]
+            return Senses(spec, outline.channels, outline.memory, period), columns
+        except CritterError as error:
+            raise CritterError(f"The policy {name} does not fit. {error}") from None
+
+    def save(self, folder: Path, more: dict[str, np.ndarray] | None = None, **facts: Any) -> None:
+        arrays = self.network.arrays() | {"shown": self.shown} | (more or {})
+        choices = {} if self.choices is None else {"choices": self.choices}
+        write_policy(folder, KIND, arrays | choices, msgspec.to_builtins(self.outline) | facts)
+
+    @classmethod
+    def load(cls, folder: str | Path | None) -> "Clone":
+        with reading_policy(folder, KIND) as (arrays, header):
+            outline = msgspec.convert(header, Outline)
+            clone = cls(outline, Network(arrays), arrays["shown"], arrays.get("choices"))
+            clone.act(np.zeros(len(outline.channels) * (1 + len(outline.memory)))).reshape(len(outline.actions))
+        return clone

@@ -1,0 +1,86 @@
+"""Scripted people. They send teleop commands through the same steering as a gamepad's, late and imprecisely."""
+
+import math
+from collections import deque
+
+import numpy as np
+
+from critter.control.teleop import Steering
+from critter.control.walls import follow_error, surroundings_for
+from critter.robot import EVERY, Command, Node, Observation, Settings
+from critter.robot.settings import WallTask
+
+
+class WallDriverSettings(Settings):
+    wall: WallTask = WallTask()
+    supervises: bool = False
+    """Take over only while the robot is off course."""
+    keys: bool = False
+    """Each axis is pressed or not."""
+    reaction: float = 0.25
+
+
+class WallDriver(Node):
+    """Follows walls on a view that is `reaction` old, with a drifting sense of the gap, an unsteady thumb, and rests."""
+
+    Settings = WallDriverSettings
+    inputs = {Observation: EVERY}
+    outputs = (Command,)
+    period = 0.05
+
+    def __init__(self, settings, context):
+        super().__init__(settings, context)
+        self.walls = surroundings_for(context.spec, settings.wall)
+        self.steering, self.rng = Steering(context.spec), context.rng()
+        self.top = {action.name: action.high for action in context.spec.actions}
+        self.views = deque(maxlen=1 + round(settings.reaction / context.period))
+        self.axes, self.bias = [0, 0], 0.0
+        self.moves_at = self.rests_until = self.holds_until = 0.0
+
+    def step(self, now, inbox):
+        if not (observations := inbox[Observation]):
+            return
+        wall, rng = self.settings.wall, self.rng
+        self.walls.update(observations)
+        forward, _, turn = 0.3 * self.walls.velocity  # a person sees where it is going
+        poses = np.array([[0, 0, 0], [forward + 0.06, forward * turn / 2, turn]])
+        self.views.append(follow_error(self.walls.probe(poses), wall).T)
+        (off, askew), (error, heading) = self.views[0]
+        self.bias += -0.02 * self.bias + rng.normal(0, 0.003)
+        if now >= self.moves_at:
+            self.moves_at = now + rng.uniform(0.1, 0.25)
+            off_course = math.remainder(heading + np.clip(7 * (error + self.bias), -1.4, 1.4), math.tau)
+            speed = wall.speed * max(0.15, math.cos(min(abs(off_course), 2)))
+            axes = np.array([speed / self.top["forward"], -wall.sign * 2 * off_course / self.top["turn"]])
+            self.axes = np.clip(axes * rng.normal(1, 0.15, 2) + rng.normal(0, 0.04, 2), -0.8, 0.8)
+            if self.settings.keys:
+                self.axes = [abs(off_course) < 0.6, np.sign(self.axes[1]) * (abs(self.axes[1]) > 0.25)]
+        if self.settings.supervises:
+            if abs(off) > 0.045 or abs(askew) > 0.9:
+                self.holds_until = now + 1
+            if now >= self.holds_until:
+                return
+        elif rng.random() < self.context.period / 60:
+            self.rests_until = now + rng.uniform(1, 4)
+        axes = [0, 0] if now < self.rests_until else self.axes
+        yield observations[-1].command(self.steering.action(observations[-1], axes, "tool", 0.05), "teleop", hold=0.1)
+
+
+class Reacher(Node):
+    """Rests, swings an arm's tool out to one side and opens the jaw, and rests again."""
+
+    inputs = {Observation: EVERY}
+    outputs = (Command,)
+    period = 0.04
+
+    def __init__(self, settings, context):
+        super().__init__(settings, context)
+        self.steering, self.rng = Steering(context.spec), context.rng()
+        self.start = self.rng.uniform(0.5, 1.0)
+
+    def step(self, now, inbox):
+        for observation in inbox[Observation][-1:]:
+            leg = int((now - self.start) // 1.2)
+            axes = np.array({0: [0, -0.6, 0, 0, 0, 0], 1: [0, 0, 0.4, 0, 0, 0.5]}.get(leg, [0] * 6))
+            action = self.steering.action(observation, axes * self.rng.normal(1, 0.15, 6), "joints", 0.04)
+            yield observation.command(action, "teleop", hold=0.1)
