@@ -55,8 +55,8 @@ class DynaQPlus(DynaQ):
         super().observe(step)
 
     def plan(self, count: int) -> None:
-        if len(self):
-            places = self.rng.integers(len(self), size=count)
+        if self.stored:
+            places = self.rng.integers(self.stored, size=count)
             waited = self._time - self._tried[self.taken[places]].mean(1)
             self.back_up(places, self.kappa * (self.values.scale or 1.0) * np.sqrt(waited))
 

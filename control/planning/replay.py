@@ -24,7 +24,8 @@ class Replay(Planner):
         self._added, self.work = 0, (values.n_moves + 2) * shape[1]
         self.back_up(np.zeros(0, np.int64))  # compiles the kernel
 
-    def __len__(self) -> int:
+    @property
+    def stored(self) -> int:
         return min(self._added, len(self.taken))
 
     def observe(self, step: Step) -> None:
@@ -39,8 +40,8 @@ class Replay(Planner):
         self.outcomes[place] = step.reward, self.values.discount(step), step.steps
 
     def plan(self, count: int) -> None:
-        if len(self):
-            self.back_up(self.rng.integers(len(self), size=count))
+        if self.stored:
+            self.back_up(self.rng.integers(self.stored, size=count))
 
     def back_up(self, places: np.ndarray, bonuses: np.ndarray | None = None) -> None:
         values = self.values
