@@ -61,7 +61,8 @@ class Sources:
         self._signals.advance(self._tick * self._period)
         self._tick += 1
         x, y, yaw = pose[:3].tolist()
-        readings, noise = [], self._rng.standard_normal((len(self._places), 2)).tolist()
+        readings: list[float] = []
+        noise = self._rng.standard_normal((len(self._places), 2)).tolist()
         for (there_x, there_y), value, (a, b) in zip(self._places, self._signals.values.tolist(), noise, strict=True):
             metres, bearing = math.hypot(there_x - x, there_y - y), math.atan2(there_y - y, there_x - x) - yaw
             heard = abs(metres + _RANGE_NOISE * a), math.remainder(bearing + _BEARING_NOISE * b, math.tau)

@@ -48,7 +48,7 @@ class CuriousSettings(Settings, frozen=True):
     ranges: Ranges = {}
     hold: Positive = 5.0
     """Seconds for which a behaviour goes on, from the first reading of its signals."""
-    patience: Positive = 60.0
+    patience: Positive = 120.0
     """Seconds after which one that has read nothing is given up."""
     step_size: Annotated[float, msgspec.Meta(ge=0, le=10)] = 0.3
     floor: Fraction = 0.005
@@ -87,12 +87,11 @@ class Curious(Node):
             bandit.learn(0, predictors.learn(0, self._features, 0.0))
 
         self._rng = context.rng()
-        self._chosen = self._bandit.choose(self._rng, context.frozen)
         self._readings = np.full(len(pairs), np.nan)
         self._rewards, self._turns = np.zeros(len(behaviours)), np.zeros(len(behaviours), int)
         self._earned: list[float] = []
         self._began, self._ends, self._reminder = math.nan, math.inf, 0.0
-        self._missed = 0
+        self._chosen, self._missed = self._next(), 0
 
     def step(self, now: float, inbox: Inbox) -> Iterator[Message]:
         for observation in inbox[Observation]:
@@ -117,7 +116,7 @@ class Curious(Node):
         for name, array in self._learnt().items():
             array[:] = arrays[name]
         self._bandit.restore(arrays["preferences"], arrays["averages"])
-        self._chosen = self._bandit.choose(self._rng, self.context.frozen)
+        self._chosen = self._next()
 
     def fingerprint(self) -> dict[str, Any]:
         own = {key: getattr(self.settings, key) for key in ("inputs", "ranges", "predictor", "reward")}
@@ -132,30 +131,41 @@ class Curious(Node):
     def _learnt(self) -> dict[str, np.ndarray]:
         p, b = self._predictors, self._bandit
         predictors = {"predictors": p.state, "statistics": p.rewards.memory, "begun": p.begun}
-        return predictors | {"preferences": b.preferences, "averages": b.averages, "rewards": self._rewards}
+        return predictors | {
+            "preferences": b.preferences,
+            "averages": b.averages,
+            "rewards": self._rewards,
+            "turns": self._turns,
+        }
 
     def _sense(self, now: float, observation: Observation) -> None:
         targets, features = _UNITS * self._signals.read(observation), self._features
         if self.settings.inputs:
             self._features = np.append(1.0, np.nan_to_num(self._inputs.read(observation)))
-        read = np.flatnonzero((self._owners == self._chosen) & np.isfinite(targets))
+        read = np.flatnonzero((self._owners == self._chosen) & np.isfinite(targets)).tolist()
         # An order takes up to two steps to show in what is observed, and a reflex's doing is not the behaviour's.
         own = observation.source == "policy" and now > self._began + 2.5 * self.context.period
-        if not (len(read) and own):
+        if not (read and own):
             return
         self._ends = min(self._ends, now + self.settings.hold)
         self._readings[read] = targets[read]
         rewards = [0.0] if self.context.frozen else [self._predictors.learn(i, features, targets[i]) for i in read]
         self._earned.append(sum(rewards) / len(rewards))
 
+    def _next(self) -> int:
+        """Each has one turn before the bandit takes over."""
+        if len(untried := np.flatnonzero(self._turns == 0)) and not self.context.frozen:
+            return int(self._rng.choice(untried))
+        return self._bandit.choose(self._rng, self.context.frozen)
+
     def _choose(self, now: float) -> None:
         chosen, reward = self._chosen, sum(self._earned) / max(len(self._earned), 1)
-        self._turns[chosen] += 1
         self._missed += not self._earned
         if not self.context.frozen:
+            self._turns[chosen] += 1
             self._bandit.learn(chosen, reward)
             self._rewards[chosen] += (reward - self._rewards[chosen]) / min(self._turns[chosen], 4)
-        self._chosen = self._bandit.choose(self._rng, self.context.frozen)
+        self._chosen = self._next()
         self._earned, self._ends = [], math.inf
         if self._chosen != chosen:
             self._began = self._reminder = now
@@ -164,7 +174,7 @@ class Curious(Node):
 
     def _tell(self, observation: Observation) -> Iterator[Message]:
         s, t, probabilities = self.settings, observation.t, self._bandit.probabilities.astype(np.float32)
-        seconds = s.hold + (self._beacons >= 0) * s.patience / 2
+        seconds = s.hold + (self._beacons >= 0) * s.patience / 4
         yield orders(int(self._turns.sum()), self._chosen, probabilities, seconds, self._beacons, self._actions)
         yield Curiosity(t, self._names, self._names[self._chosen], probabilities, self._rewards.astype(np.float32))
         if len(self._labels) <= _SHOWN:

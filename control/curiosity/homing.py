@@ -15,7 +15,7 @@ from critter.robot.spec import Spec
 _CELL, _MOST_CELLS = 0.05, 60_000
 _ROOMY = 0.25
 """Metres of gap beyond which a place costs no more than open floor."""
-_TRUSTED = 0.3
+_TRUSTED, _TRUSTED_SHORT_SIGHTED = 0.3, 0.22
 """Metres of gap within which a wall goes on the map."""
 _PROBES = np.array([[0, 0, 0], [0.2, 0, 0], [0.1, 0.15, 0], [0.1, -0.15, 0]], float)
 _ARRIVED, _STRAYED, _LOOK_AHEAD = 0.15, 0.25, 0.25
@@ -30,6 +30,7 @@ class Homing:
         self._ranges, self._bearings = spec.of_kind("beacon_range"), spec.of_kind("beacon_bearing")
         forward, turn = (spec.actions[spec.action_index(name)].high for name in ("forward", "turn"))
         self._speed, self._turn = min(speed, forward * 0.75), turn * 0.75
+        self._trusted = _TRUSTED_SHORT_SIGHTED if self._surroundings.short_sighted else _TRUSTED
         self._place, self._yaw = 0j, 0.0
         self._beacons, self._heard = np.zeros(len(self._ranges), complex), np.zeros(len(self._ranges))
         self._walls: dict[tuple[int, int], complex] = {}
@@ -79,7 +80,7 @@ class Homing:
         radius, walls = self._spec.radius, self._surroundings.probe(_PROBES)
         for (x, y, _), (gap, bearing) in zip(_PROBES.tolist(), walls.tolist(), strict=True):
             wall = complex(x, y) + cmath.rect(radius + gap, bearing)
-            if gap < self._surroundings.reach and abs(wall) < radius + _TRUSTED:
+            if gap < self._surroundings.reach and abs(wall) < radius + self._trusted:
                 place = self._place + wall * cmath.rect(1, self._yaw)
                 self._walls[round(place.real / _CELL), round(place.imag / _CELL)] = place
         column, row, near = round(self._place.real / _CELL), round(self._place.imag / _CELL), int(radius / _CELL)

@@ -19,7 +19,8 @@ def _condition(stimuli: Mapping[int, range], food: int | None = 20, start: np.nd
     bank = TDBank(2, 1, [0.95], lam=0.9, alpha=0.05)
     if start is not None:
         bank.weights = start.reshape(bank.shape)
-    steps = [(np.array([cue for cue, on in stimuli.items() if t in on], int), [t == food]) for t in range(45)]
+    end = max(food or 0, *(on.stop for on in stimuli.values()))  # after which every error is zero
+    steps = [(np.array([cue for cue, on in stimuli.items() if t in on], int), [t == food]) for t in range(end + 1)]
     history = [bank.weights.ravel()]
     for _ in range(200):
         for active, signals in steps:
@@ -37,7 +38,7 @@ def _condition(stimuli: Mapping[int, range], food: int | None = 20, start: np.nd
 def conditioning(runs: Runs) -> Findings:
     """Blocking, primacy, second-order and remote association, and the interval curve.
 
-    TDBank predicts food from two stimuli, A and B, with one feature each. A trial has 45 steps, and food comes at step
+    TDBank predicts food from two stimuli, A and B, with one feature each. In each trial, food comes at step
     20. A is on from step 10 to 20. The step size is 0.05, the discount 0.95 and lambda 0.9.
 
     Once A predicts the food, it blocks learning about a B that comes with it, but not about a B that starts earlier.

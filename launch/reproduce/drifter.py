@@ -17,17 +17,17 @@ _PREDICTORS = {"Autostep": (1.0, True), "fixed step": (0.5, False)}
 _EXPECTED = {  # with each predictor; and the tolerance, which is wide where single runs end on one target or another
     "absolute-error": (0.08, 0.09, 0.05),
     "squared-error": (0.07, 0.08, 0.15),
-    "expected-error": (0.75, 0.94, 0.25),
+    "expected-error": (0.75, 0.94, 0.1),
     "unexpected-demon-error": (0.95, 0.98, 0.15),
     "positive-error": (0.07, 0.08, 0.05),
     "error-reduction": (0.23, 0.22, 0.06),
-    "absolute-error-derivative": (0.15, 0.15, 0.2),
+    "absolute-error-derivative": (0.15, 0.15, 0.05),
     "weight-change": (0.99, 0.09, 0.04),
     "bayesian-surprise": (0.39, 0.45, 0.35),
-    "variance-of-prediction": (1.0, 1.0, 0.15),
+    "variance-of-prediction": (1.0, 1.0, 0.1),
     "uncertainty-change": (0.96, 0.96, 0.1),
-    "uncertainty-reduction": (0.02, 0.04, 0.15),
-    "step-size-change": (0.43, 0.25, 0.15),
+    "uncertainty-reduction": (0.02, 0.04, 0.1),
+    "step-size-change": (0.43, 0.25, 0.05),
 }
 _SHOWN = ("weight-change", "Autostep"), ("weight-change", "fixed step"), ("absolute-error", "Autostep")
 

@@ -4,14 +4,13 @@ import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, SupportsFloat
+from typing import Any, Literal, SupportsFloat
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 Basis = Literal["published", "exact", "reference"]
 """Where an expectation comes from: the paper, the definitions, or an independent simulation at the same settings."""
-Series = Mapping[str, tuple[ArrayLike, ArrayLike]]
+Series = Mapping[str, tuple[Any, Any]]
 """x and y for each label."""
 
 

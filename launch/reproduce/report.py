@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogFormatter
 
 from critter.launch.report.page import Page
 from critter.launch.report.plots import BLUE, INK, ORANGE, style
@@ -77,9 +78,9 @@ def _draw(axes: Axes, panel: Panel) -> None:
             if panel.bars:
                 x = np.array([names.index(name) for name in x.tolist()]) + (i + 0.5) * width - 0.4
             if series is panel.expected:
-                look = _RING if len(x) <= _FEW else {"linestyle": "--"}
-                axes.plot(x, y, color=INK if panel.bars or len(labels) == 1 else colour, clip_on=False, **look)
-                keys["expected"] = Line2D([], [], color=INK, **look)
+                look = _RING if len(x) <= _FEW else {"linestyle": "--", "linewidth": 0.8}
+                axes.plot(x, y, color=INK if panel.bars or len(x) > _FEW else colour, clip_on=False, zorder=3, **look)
+                keys["expected" if len(x) <= _FEW else "expected curve"] = Line2D([], [], color=INK, **look)
             elif panel.bars:
                 axes.bar(x, y, width, color=colour, label=label)
             else:
@@ -90,6 +91,9 @@ def _draw(axes: Axes, panel: Panel) -> None:
     else:
         axes.locator_params("x", nbins=5)
     axes.set(title=panel.title, xlabel=panel.x, ylabel=panel.y, yscale="log" if panel.log else "linear")
+    if panel.log:  # the usual labels are mathematical text, which reports turn off
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter(LogFormatter())
     if panel.limits:
         axes.set_ylim(*panel.limits)
     handles, texts = axes.get_legend_handles_labels()
