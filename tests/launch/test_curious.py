@@ -110,7 +110,7 @@ def test_sources_only_add_channels_and_nothing_tells_them_apart(body):
     rovers = [body(convert({"sources": KINDS, "room": 1}, body.Settings, ""), seed) for seed in range(8)]
     assert {rover.spec for rover in rovers} == {rovers[0].spec}
     assert rovers[0].spec.channels[:-12] == body.spec.channels
-    assert {rover.scene()["sources"]["kinds"].index("drifter") for rover in rovers} > {0, 3}
+    assert len({rover.scene()["sources"]["kinds"].index("drifter") for rover in rovers}) > 2
     assert all(rover.room.is_free(place, 0.4) for rover in rovers for place in rover.room.sources)
 
 
