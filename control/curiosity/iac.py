@@ -33,6 +33,8 @@ class IacSettings(Settings, frozen=True):
     """The share of its actions that are random."""
     capacity: Annotated[int, msgspec.Meta(ge=10, le=2000)] = 250
     """Examples above which a region is split."""
+    window: Annotated[int, msgspec.Meta(ge=2, le=1000)] = 25
+    """Errors that are averaged to measure progress. More are slower, and less often fooled by noise."""
 
 
 class Iac(Node):
@@ -53,7 +55,9 @@ class Iac(Node):
         self._signals, self._inputs = (
             Signals(t, spec, settings.ranges, settings.hold) for t in (self._texts, settings.inputs)
         )
-        self._regions = Regions(len(spec.actions) + len(settings.inputs), len(self._texts), settings.capacity)
+        self._regions = Regions(
+            len(spec.actions) + len(settings.inputs), len(self._texts), settings.capacity, window=settings.window
+        )
         low, high = bounds(spec.actions)
         self._whole = np.array([action.whole for action in spec.actions])
         self._middle, self._reach = (

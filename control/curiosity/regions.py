@@ -14,12 +14,6 @@ class _Leaf:
     errors: np.ndarray
     """The latest squared errors, oldest first."""
 
-    @property
-    def progress(self) -> float:
-        if len(self.errors) < WINDOW + LAG:
-            return 0.0
-        return float(self.errors[:WINDOW].mean() - self.errors[-WINDOW:].mean())
-
 
 class Regions:
     """A tree of boxes over the inputs. Each predicts the outputs by its nearest example, and tracks its own errors.
@@ -28,8 +22,11 @@ class Regions:
     Progress is compared within a box, so that merely turning to something easier earns nothing.
     """
 
-    def __init__(self, n_inputs: int, n_outputs: int, capacity: int = 250, most: int = 128) -> None:
+    def __init__(
+        self, n_inputs: int, n_outputs: int, capacity: int = 250, most: int = 128, window: int = WINDOW
+    ) -> None:
         self._capacity, self._most = capacity, most
+        self._window, self._span = window, window + window * LAG // WINDOW
         self._leaves = [_Leaf(np.empty((0, n_inputs)), np.empty((0, n_outputs)), np.empty(0))]
         self.boxes = np.array([[[-np.inf], [np.inf]]]).repeat(n_inputs, 2)
         """Each region's lows, which are outside it, and its highs."""
@@ -40,9 +37,12 @@ class Regions:
         return ((self.boxes[:, 0] < points) & (points <= self.boxes[:, 1])).all(-1).argmax(-1)
 
     def progress(self, inputs: np.ndarray) -> np.ndarray:
-        """By how much the squared error has lately fallen in the region of each row."""
+        """By how much the squared error has lately fallen in the region of each row.
+
+        A rise counts as zero. Otherwise a mastered region would beat every one whose errors last happened to rise.
+        """
         regions, places = np.unique(self.find(inputs), return_inverse=True)
-        return np.array([self._leaves[region].progress for region in regions])[places]
+        return np.array([self._progress(self._leaves[region].errors[-self._span :]) for region in regions])[places]
 
     def learn(self, inputs: np.ndarray, outputs: np.ndarray) -> float:
         """Returns the squared error of what was predicted."""
@@ -51,7 +51,7 @@ class Regions:
         guess = leaf.outputs[((leaf.inputs - inputs) ** 2).sum(1).argmin()] if len(leaf.inputs) else 0.0
         error = float(((outputs - guess) ** 2).mean())
         leaf.inputs, leaf.outputs = np.vstack([leaf.inputs, inputs]), np.vstack([leaf.outputs, outputs])
-        leaf.errors = np.append(leaf.errors, error)[-WINDOW - LAG :]
+        leaf.errors = np.append(leaf.errors, error)[-self._span :]
         if len(leaf.inputs) > self._capacity:
             if len(self._leaves) < self._most and (cut := _best_cut(leaf.inputs, leaf.outputs)):
                 self._split(region, *cut)
@@ -72,6 +72,11 @@ class Regions:
         parts = np.split(arrays["inputs"], examples), np.split(arrays["outputs"], examples)
         self._leaves = [_Leaf(*each) for each in zip(*parts, np.split(arrays["errors"], errors), strict=True)]
         self.boxes = arrays["boxes"].copy()
+
+    def _progress(self, errors: np.ndarray) -> float:
+        if len(errors) < self._span:
+            return 0.0
+        return max(0.0, float(errors[: self._window].mean() - errors[-self._window :].mean()))
 
     def _split(self, region: int, axis: int, at: float) -> None:
         leaf = self._leaves[region]

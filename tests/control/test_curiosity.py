@@ -91,6 +91,18 @@ def test_the_bonus_is_that_of_the_whole_successor_representation():
         assert bonus.learn(np.array([state]), np.array([after])) == pytest.approx(100 / np.abs(psi[state]).sum())
 
 
+def test_regions_leave_what_is_mastered_for_what_can_be_learnt():
+    regions, rng, thirds = Regions(2, 1), np.random.default_rng(6), []
+    for _ in range(1500):
+        candidates = rng.uniform(-1, 1, (16, 2))
+        x = candidates[0 if rng.random() < 0.35 else regions.progress(candidates).argmax()]
+        thirds.append(int(1.5 * (x[0] + 1)))
+        outcomes = -0.5, 0.3 * rng.standard_normal(), np.sin(9 * x[0]) * np.cos(7 * x[1])
+        regions.learn(x, np.array([outcomes[thirds[-1]]]))
+    mastered, noise, learnable = np.bincount(thirds[600:])
+    assert mastered < noise < learnable
+
+
 def test_regions_cut_where_the_world_changes_and_come_back_from_a_checkpoint():
     regions, again, rng = (
         Regions(2, 1, capacity=50, most=6),
