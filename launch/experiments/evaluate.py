@@ -32,8 +32,10 @@ VERSION = 1
 _FILMS = 3
 """Of the first successes, and of the first failures."""
 _SCORES = ("start", "goal", "final", "pushes", "error_metres", "error_degrees", "disturbed_metres", "landings")
+_TIMES = "plan_ms", "decide_ms"
+"""Of a whole plan, and of its part from the tracked scene to the push, if the planner gives them."""
 
-Episode = tuple[dict[str, Any], list[float], Film]
+Episode = tuple[dict[str, Any], dict[str, list[float]], Film]
 _Planner = str | type[Node] | None
 
 
@@ -64,13 +66,15 @@ def evaluate(
     used = _plan(task, model, planner, changes, seed).launch.nodes["planner"]["use"]
     if out:
         check_unused(Path(out))
-    results, times, films, ended = [], [], dict[int, Film](), "finished"
+    results, films, ended = [], dict[int, Film](), "finished"
+    times = {name: list[float]() for name in _TIMES}
     play = partial(_episode, task, model, planner, changes)
     try:
         with closing(_each(play, range(seed, seed + episodes), min(workers, episodes))) as played:
-            for result, plan_ms, film in played:
+            for result, taken, film in played:
                 results.append(result)
-                times += plan_ms
+                for name in _TIMES:
+                    times[name] += taken[name]
                 if sum(other["success"] == result["success"] for other in results) <= _FILMS:
                     films[result["seed"]] = film
                 progress(result)
@@ -89,7 +93,7 @@ def evaluate(
         "ended": ended,
         "success_rate": successes / len(results),
         "success_interval": [float(interval.low), float(interval.high)],
-        "plan_ms": float(np.median(times)) if times else None,
+        **{name: float(np.median(each)) if each else None for name, each in times.items()},
         "median_pushes": float(np.median([result["pushes"] or 0 for result in results])),
         "wall_seconds": round(time.monotonic() - began, 1),
         "episodes": results,
@@ -145,7 +149,7 @@ def _episode(task: str, model: str | Path | None, planner: _Planner, changes: Ma
         "outcome": facts.get("outcome", "ended" if ended and "error" not in summary else "failed"),
         "why": summary.get("error") or facts.get("why", "It ended the episode." if ended else "Out of time."),
     }
-    return result | said, np.ravel(facts.get("plan_ms", [])).tolist(), film
+    return result | said, {name: np.ravel(facts.get(name, [])).tolist() for name in _TIMES}, film
 
 
 def _each(play: Callable[[int], Episode], seeds: range, workers: int) -> Generator[Episode, None, None]:

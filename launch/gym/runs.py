@@ -27,12 +27,12 @@ from critter.robot.driver import OPERATOR
 from critter.robot.errors import CritterError
 from critter.robot.messages import Command, Glance, Look, Message, Observation, Stop
 from critter.robot.node import EVERY, NEWEST, Envelope, Inbox, Node
-from critter.robot.runtime.guest import HELLO, SOCKET, Frames, Guest
+from critter.robot.runtime.guest import HELLO, SOCKET, Frames
 from critter.robot.spec import Spec
 
 SEAT = "actor"
 """The name of the node whose place the caller takes."""
-GUEST = f"{Guest.__module__}:Guest"
+GUEST = "guest"
 _PROMPT = 0.6
 """The share of a period after which, in real time, an observation is too old to answer."""
 

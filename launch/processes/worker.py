@@ -39,7 +39,6 @@ from critter.robot.driver import Driver, Oversight
 from critter.robot.errors import CritterError
 from critter.robot.messages import Cue
 from critter.robot.runtime.bus import Bus, Clock
-from critter.robot.runtime.guest import Guest
 from critter.robot.runtime.hosts import ROBOT, Control, Lockstep, Peers, RealTime
 from critter.robot.runtime.slot import ticks
 from critter.robot.spec import Spec
@@ -105,9 +104,6 @@ class Worker:
         self._link.send(Ready())
 
         host = (Lockstep if job.lockstep else RealTime)(stage, self._control, last_tick(plan, body.spec), bus, peers)
-        for slot in stage.slots:
-            if isinstance(slot.node, Guest):
-                slot.node.live, slot.node.deserted = not job.lockstep, host.deserted
         self._expect(Go)
         if isinstance(host, RealTime) and (job.restarted or job.side == "operator"):
             host.join_late()

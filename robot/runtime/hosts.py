@@ -13,6 +13,7 @@ from critter.robot.errors import CritterError
 from critter.robot.messages import Stop
 from critter.robot.node import Envelope
 from critter.robot.runtime.bus import Bus, Clock
+from critter.robot.runtime.guest import Guest
 from critter.robot.runtime.stage import Stage
 
 ROBOT = "robot"
@@ -67,6 +68,9 @@ class Inline:
         self.stage, self.control, self.last_tick = stage, control, last_tick
         self.tick = 0
         self._watch = watch
+        for slot in stage.slots:
+            if isinstance(slot.node, Guest):
+                slot.node.live, slot.node.deserted = isinstance(self, RealTime), self._deserted
 
     def run(self) -> None:
         """Run to the end. The nodes are closed however that comes."""
@@ -88,6 +92,10 @@ class Inline:
 
     def _over(self) -> bool:
         return self.control.stop or self.tick >= self.last_tick or self.stage.finished()
+
+    def _deserted(self) -> bool:
+        """Whether the run is over, for an edge that is waiting within a step."""
+        return self.control.stop
 
     def _close(self) -> Exception | None:
         self.control.closing()
@@ -122,8 +130,7 @@ class _Networked(Inline):
             while self.bus.receive() is not None:
                 pass
 
-    def deserted(self) -> bool:
-        """Whether the run is over. An edge asks this while it waits within a step."""
+    def _deserted(self) -> bool:
         while self._receive():
             pass
         return self.control.stop or ROBOT in self._ended or ROBOT in self.control.gone

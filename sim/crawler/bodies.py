@@ -53,7 +53,7 @@ class Crawling(Robot):
     """Its servos' zeros and its wheel's size are a little off, by the seed."""
 
     Settings = CrawlingSettings
-    scorer = "critter.sim.crawler.scoring:CrawlScore"
+    scorer = "crawl-score"
     links: ClassVar[tuple[Link, ...]]
     start: ClassVar[tuple[float, ...]]
 

@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import math
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -57,7 +58,7 @@ class GymRobot(Robot):
     """Any Gymnasium environment. After an episode's last state, the next reading is the first of another."""
 
     Settings = GymSettings
-    scorer = "critter.sim.gym.scoring:ReturnScore"
+    scorer = "return-score"
     env_id: ClassVar[str]
 
     def open(self) -> None:
@@ -133,6 +134,8 @@ class GymRobot(Robot):
             elif self.env_id.startswith("ALE/"):
                 raise CritterError("Atari needs its package. Run: pip install ale-py")
         drawn = {"render_mode": "rgb_array"} if self.settings.pixels else {}
+        if drawn and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+            os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or pygame complains of the missing screen
         env = gymnasium.make(self.env_id, **{"disable_env_checker": True, **self.settings.make, **drawn})
         if self.settings.pixels and "rgb_array" not in env.metadata.get("render_modes", ()):
             raise CritterError("It cannot draw pictures. Leave out sim.pixels.")

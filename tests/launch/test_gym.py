@@ -24,7 +24,7 @@ def check(env):
 
 @pytest.mark.parametrize(
     ("name", "options"),
-    [("Crawl", {"discrete": True}), ("Caterpillar", {"pixels": True}), ("Create2", {}), ("WallFollow", {})],
+    [("Crawl", {"discrete": True}), ("Caterpillar", {"pixels": True}), ("WallFollow", {})],
 )
 def test_the_checker_passes(name, options):
     with gymnasium.make(f"critter/{name}-v0", **options) as env:

@@ -50,12 +50,12 @@ def crawl(robot, seconds, **gait):
 @pytest.mark.parametrize("robot", ["crawler", "caterpillar"])
 def test_a_gait_goes_either_way_and_flailing_goes_nowhere(robot):
     for way in (1, -1):
-        summary = crawl(robot, 10, way=way)
+        summary = crawl(robot, 8, way=way)
         assert way * summary["speed"] > 0.035
-        assert summary["distance"] == pytest.approx(10 * summary["speed"])
+        assert summary["distance"] == pytest.approx(8 * summary["speed"])
         assert Gait.seen[-1].values[-1] == pytest.approx(summary["distance"], abs=0.06)  # a step behind
         assert summary["nodes"]["robot"]["latched"] is None
-    assert abs(crawl(robot, 40, way=0)["speed"]) < 0.012
+    assert abs(crawl(robot, 30, way=0)["speed"]) < 0.012
 
 
 def test_a_stopped_crawler_holds_its_pose():

@@ -1,3 +1,4 @@
+import inspect
 import sys
 from pathlib import Path
 
@@ -7,10 +8,10 @@ import pytest
 from gymnasium import spaces
 
 from critter.launch import run
+from critter.launch.experiments.replay import replay_session
 from critter.launch.report.run import write_run_report
-from critter.robot import EVERY, NEWEST, Command, CritterError, Node, Observation, Settings, Stop
+from critter.robot import EVERY, NEWEST, Command, CritterError, Node, Observation, Observer, Settings, Stop
 from critter.robot.messages import Glance
-from critter.robot.storage.recording import Recording
 from critter.sim.gym.spaces import Flat
 
 
@@ -36,33 +37,41 @@ def play(robot="gym:CartPole-v1", nodes=(Lean,), **options):
 
 def plain_loop(steps):
     env, rows, returns = gymnasium.make("CartPole-v1"), [], [0]
-    state, over = env.reset(seed=5)[0], False
+    state = env.reset(seed=5)[0]
     while len(rows) < steps:
         state, reward, terminal, truncated, _ = env.step(lean(state))
         rows.append([*state, reward, terminal, truncated])
         returns[-1] += reward
-        if over := terminal or truncated:
+        if terminal or truncated:
             state = env.reset()[0]
             returns.append(0)
-    return np.array(rows, np.float32), returns[: None if over and returns[-1] else -1]
+    return np.array(rows, np.float32), returns[:-1]
 
 
-@pytest.mark.parametrize(
-    ("host", "changes"),
-    [("inline", {}), ("inline", {"lean.period": 0.2}), ("inline", {"lean.deaf": [2, 5]}), ("lockstep", {})],
-)
-def test_an_environment_sees_just_what_it_would_in_a_plain_loop(host, changes):
-    Path("mine.py").write_text(Path(__file__).read_text().partition("def play")[0].replace("import gymnasium\n", ""))
-    node = Lean if host == "inline" else "mine:Lean"
-    result = play(nodes={"lean": node}, seconds=30, host=host, set=changes, out="out")
-    observations = [o for _, o in Recording(result.folder).read(Observation)]
+@pytest.mark.parametrize("changes", [{}, {"lean.period": 0.2}, {"lean.deaf": [2, 5]}])
+def test_an_environment_sees_just_what_it_would_in_a_plain_loop(changes):
+    observations = []
+
+    class Spy(Observer):
+        inputs = {Observation: EVERY}
+
+        def step(self, now, inbox):
+            observations.extend(inbox[Observation])
+
+    summary = play(nodes=[Lean, Spy], seconds=30, set=changes).summary
     steps = [o for o in observations if o.cause >= 0]
     rows, returns = plain_loop(len(steps))
     assert np.array_equal([o.values for o in steps], rows)
-    assert result.summary["returns"] == returns != []
+    assert summary["returns"] == returns != []
     assert [o.seq for o in observations] == list(range(len(observations)))
     assert all(o.cause == o.seq - 1 for o in steps)
     assert len(observations) == 301 or changes
+
+
+def test_and_so_it_does_across_processes():
+    Path("mine.py").write_text(f"from critter.robot import *\n{inspect.getsource(lean)}{inspect.getsource(Lean)}")
+    summary = play(nodes={"lean": "mine:Lean"}, seconds=30, host="lockstep").summary
+    assert summary["returns"] == plain_loop(summary["steps"])[1] != []
 
 
 def test_a_latched_stop_holds_an_environment_and_episodes_end_a_run():
@@ -152,14 +161,12 @@ def test_mistakes_are_explained(robot, changes, words):
 
 
 def test_opening_a_run_folder_does_not_import_the_module_that_its_id_names():
-    from critter.launch.experiments.replay import replay_session
-
     Path("my_worlds.py").write_text(
         "import gymnasium\ngymnasium.register('Mine-v0', 'gymnasium.envs.classic_control:CartPoleEnv')"
     )
     folder = play("gym:my_worlds:Mine-v0", {"wander": "wander"}, seconds=8, out="out").folder
     del sys.modules["my_worlds"], gymnasium.registry["Mine-v0"]
-    write_run_report(folder)
+    assert write_run_report(folder).exists()
     session = replay_session(folder, None, {}, Path("again"))
     session.report = False
     assert session.run().summary["episodes"] > 0
