@@ -29,7 +29,7 @@ _MOST_OPTIONS = 16
 class TileSettings(LearnTask, frozen=True):
     step_size: Fraction = 0.2
     """At the start, shared among the active features."""
-    lam: Fraction = 0.7
+    lam: Fraction = 0.9
     average: bool = False
     """Seek the most reward a step, and ignore `gamma`."""
     intervals: Annotated[int, msgspec.Meta(ge=2, le=64)] | None = None
@@ -38,11 +38,12 @@ class TileSettings(LearnTask, frozen=True):
 
 class ValueSettings(TileSettings, frozen=True):
     planning: Literal["none", "replay", "dyna-q", "dyna-q+", "sweeping", "linear", "options"] = "replay"
-    backups: Annotated[int, msgspec.Meta(ge=0, le=100_000)] = 100
+    backups: Annotated[int, msgspec.Meta(ge=0, le=100_000)] = 64
     """Of planning, for each step."""
-    sharing: Fraction = 0.5
-    """The part of a backup that a state's other moves get too, so that a move not yet tried there looks ordinary."""
-    settling_steps: Positive = 3000.0
+    sharing: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.4
+    """How much of what replay learns of a move carries over to like moves."""
+    stretch: int = 8
+    settling_steps: Positive = 300.0
     """The step size is halved after this many, and goes on falling to a tenth."""
     novelty: Annotated[float, msgspec.Meta(ge=0)] = 0.0
     """The bonus for a state never seen, in units of the largest reward."""
@@ -151,7 +152,7 @@ class QLearning(Method):
             critic = task.termination == "critic"
             return Options(values, rng, n_active, _REMEMBERED_STEPS, len(self._subtasks), task.bonus, critic)
         planner = SAMPLE_MODELS[task.planning](values, rng, (1, n_active), _REMEMBERED_STEPS)
-        planner.sharing = task.sharing
+        planner.likeness, planner.stretch = self.problem.moves.likeness(task.sharing), task.stretch
         return planner
 
 

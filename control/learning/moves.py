@@ -10,7 +10,7 @@ from critter.robot.errors import CritterError
 from critter.robot.spec import Channel, Spec, bounds
 
 _MOST = 256
-_MOST_COMBINED = 18
+_MOST_COMBINED = 27
 _NUDGE = 0.04
 """Of a joint's range."""
 
@@ -24,6 +24,7 @@ class Moves:
 
     def __init__(self, spec: Spec, task: LearnTask) -> None:
         self._low, self._high = bounds(spec.actions)
+        self._whole = np.array([action.whole for action in spec.actions])
         self._nudges = bool(spec.arm) and task.moves is None
         if task.moves is not None:
             self.table = _listed(spec, task.moves)
@@ -45,6 +46,12 @@ class Moves:
         """The move that is most like an action."""
         offset = action - self._origin(values) if self._nudges else action
         return int((((self.table - offset) / (self._high - self._low)) ** 2).sum(1).argmin())
+
+    def likeness(self, sharing: float) -> np.ndarray:
+        """For each pair of moves, from 0 to 1. Any two have half of `sharing`, and neighbours have more."""
+        unit = 2 * self.table.astype(float) / np.maximum(np.ptp(self.table, axis=0), 1e-9)
+        apart = np.abs(unit[:, None] - unit)
+        return sharing / 2 + (1 - sharing / 2) * sharing ** np.where(self._whole, 2.0 * (apart > 0), apart).sum(2)
 
     def _origin(self, values: np.ndarray) -> np.ndarray:
         """Far enough from the limits that no two nudges are clipped to the same goal."""

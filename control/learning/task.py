@@ -25,7 +25,7 @@ class LearnTask(Settings, frozen=True):
     """Seconds between decisions."""
     shaping: bool | None = None
     """Take out of the reward what only comes and goes with the state. By default, if it reads an odometer."""
-    gamma: Fraction = 0.97
+    gamma: Fraction = 0.98
     """The discount for each step."""
     epsilon: Fraction = 0.5
     """The share of random moves at the start."""

@@ -1,5 +1,7 @@
 """The simplest model of the world: the transitions themselves, to learn from again."""
 
+import math
+
 import numpy as np
 
 from critter.control.learning.action_values import CORRECTION_RATE, ActionValues, Step
@@ -12,8 +14,8 @@ REWARD, DISCOUNT, STEPS = range(3)
 class Replay(Planner):
     """Backs up transitions drawn evenly from the newest. It keeps rare situations from fading."""
 
-    sharing = 0.0
-    """Where one row of features stands for all moves: the part of a backup that the state's other moves get too."""
+    stretch = 1
+    """Transitions are replayed so many in a row, backwards, and errors pass down the row while its moves are the best."""
 
     def __init__(self, values: ActionValues, rng: np.random.Generator, shape: tuple[int, int], capacity: int) -> None:
         """`shape` is that of a state's features."""
@@ -21,6 +23,8 @@ class Replay(Planner):
         self.taken = np.zeros((capacity, shape[1]), np.int32)
         self.after = np.zeros((capacity, *shape), np.int32)
         self.outcomes = np.zeros((capacity, 3))
+        self.likeness = np.zeros((0, 0))
+        """Where one row of features stands for all moves: how much of each move's backup each other move gets."""
         self._added, self.work = 0, (values.n_moves + 2) * shape[1]
         self.back_up(np.zeros(0, np.int64))  # compiles the kernel
 
@@ -41,12 +45,13 @@ class Replay(Planner):
 
     def plan(self, count: int) -> None:
         if self.stored:
-            self.back_up(self.rng.integers(self.stored, size=count))
+            ends = self.rng.integers(self.stored, size=math.ceil(count / self.stretch))
+            self.back_up((ends[:, None] - np.arange(self.stretch)).ravel()[:count] % self.stored)
 
     def back_up(self, places: np.ndarray, bonuses: np.ndarray | None = None) -> None:
         values = self.values
         extra = np.zeros(len(places)) if bonuses is None else bonuses
-        rates = float(values.alpha), CORRECTION_RATE, float(self.sharing)
+        rates = float(values.alpha), CORRECTION_RATE, self.likeness, float(values.lam) * (self.stretch > 1)
         _back_up(*self.model(), values.corrections, places, extra, *rates)
 
     def model(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, float, float]:
@@ -107,19 +112,25 @@ def _back_up(
     bonuses: np.ndarray,
     alpha: float,
     correction_rate: float,
-    sharing: float,
+    likeness: np.ndarray,
+    lam: float,
 ) -> None:
     rate, shared = alpha / taken.shape[1], after.shape[1] == 1
+    left, previous = 0.0, 0
     for n, k in enumerate(places):
         error, best = error_of(weights, taken, after, outcomes, later, epsilon, average, k)
-        error += bonuses[n]
-        for j in range(taken.shape[1]):
-            weights[taken[k, j]] += (1 - sharing) * rate * error
+        continues = lam > 0
+        for j in range(taken.shape[1] * continues):
+            continues &= taken[previous, j] == (after[k, 0, j] + best if shared else after[k, best, j])
+        error += bonuses[n] + continues * lam * outcomes[k, DISCOUNT] * left
+        left, previous = (1 - alpha) * error, k
         move = taken[k, 0] % len(later)
-        for j in range(taken.shape[1] if sharing else 0):
+        for j in range(taken.shape[1]):
+            if not len(likeness):
+                weights[taken[k, j]] += rate * error
             first = np.uint64(taken[k, j] - move)
-            for other in range(len(later)):
-                weights[first + np.uint64(other)] += sharing * rate * error
+            for other in range(len(likeness)):
+                weights[first + np.uint64(other)] += likeness[move, other] * rate * error
         if len(corrections):
             expected = _total(corrections, taken[k])
             for j in range(taken.shape[1]):
