@@ -102,7 +102,7 @@ class Real:
             )
         self._link, self._facts, self._failure = Link(ours), dict[str, Any](), CritterError("The run has ended.")
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
-        self._socket.linger = 0
+        self._socket.setsockopt(zmq.LINGER, 0)
         self._release = weakref.finalize(self, _release, self._socket, ours, process, folder)
         launch = msgspec.structs.replace(launch, nodes=nodes)
         self._link.send(Job(launch, "", str(out) if out else None, folder, False, sys.path, False, "both", "", []))

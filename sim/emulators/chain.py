@@ -34,6 +34,8 @@ class Chain(Emulator):
         super().__init__(body, settings)
         self.servos = [Servo(number, settings.baud) for number in range(1, count + 1)]
         self.baud = settings.baud
+        for servo in settings.reversed:
+            self._index(servo)
         self._mounts = np.random.default_rng([body.seed, 0x575]).integers(4096, size=count)
         self._signs = np.array([-1 if number in settings.reversed else 1 for number in range(1, count + 1)])
         self._packets, self._quiet = Packets(Counter()), False
