@@ -12,6 +12,7 @@ from critter.control.learning.problem import Problem
 from critter.control.learning.transitions import Transitions
 from critter.launch import run
 from critter.launch.gym import RobotEnv
+from critter.launch.schema import read_launch
 from critter.robot import EVERY, Command, CritterError, Node, Observation
 from critter.sim.crawler.bodies import Crawler
 
@@ -33,7 +34,7 @@ def test_the_checker_passes(name, options):
 
 def test_it_is_the_problem_that_our_learners_face():
     actions, seen = np.random.default_rng(0).uniform(-1, 1, (30, 2)), []
-    problem = Problem(Crawler.spec, read_task({"reward": "rate(distance)", "step": 0.1}))
+    problem = Problem(Crawler.spec, read_task(read_launch("crawl")["learn"] | {"step": 0.1}))
 
     class Script(Node):
         inputs, outputs = {Observation: EVERY}, (Command,)
@@ -44,7 +45,7 @@ def test_it_is_the_problem_that_our_learners_face():
 
     run("crawl", nodes={"actor": Script, "learner": None}, seconds=3, seed=7)
     transitions = list(Transitions(problem).feed(seen))
-    with RobotEnv(launch="crawl", period=0.1, channels=["joint"], seconds=2) as env:
+    with RobotEnv(launch="crawl", period=0.1, seconds=2) as env:
         state, _ = env.reset(seed=7)
         for i, transition in enumerate(transitions[:20]):
             assert np.array_equal(state, problem.observe(transition.state.values))
