@@ -5,7 +5,7 @@ import importlib
 import importlib.util
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from critter.robot.errors import CritterError, suggest
 from critter.robot.node import Node
@@ -40,12 +40,14 @@ EMULATORS = {
 }
 NODES = {
     "actor": "critter.control.learning.nodes:Actor",
+    "alarms": "critter.perception.knowledge.alarms:Alarms",
     "back-away": "critter.control.reflex:BackAway",
     "behave": "critter.control.curiosity.actor:Behave",
     "calibrator": "critter.control.pushing.calibrator:Calibrator",
     "clone": "critter.control.imitation.actor:CloneActor",
     "crawl-score": "critter.sim.crawler.scoring:CrawlScore",
     "curious": "critter.control.curiosity.curious:Curious",
+    "flinch": "critter.control.flinch:Flinch",
     "follower": "critter.control.pushing.follower:Follower",
     "guest": "critter.robot.runtime.guest:Guest",
     "iac": "critter.control.curiosity.iac:Iac",
@@ -55,6 +57,7 @@ NODES = {
     "planner": "critter.control.pushing.planner:Planner",
     "player": "critter.control.pushing.player:Player",
     "predictor": "critter.perception.predictor:Predictor",
+    "questions": "critter.perception.knowledge.questions:Questions",
     "recorder": "critter.robot.storage.recorder:Recorder",
     "return-score": "critter.sim.gym.scoring:ReturnScore",
     "score": "critter.sim.scoring:Score",
@@ -77,7 +80,7 @@ def find_class(name: str, known: Mapping[str, str], base: type[T]) -> type[T]:
     if issubclass(base, Robot) and name.startswith("gym:"):
         from critter.sim.gym.robot import gym_robot
 
-        return cast(type[T], gym_robot(name))
+        return gym_robot(name)
     what = base.__name__.lower()
     module_name, colon, class_name = known.get(name, name).partition(":")
     if not colon or not all(part.isidentifier() for part in module_name.split(".")):

@@ -18,6 +18,7 @@ from critter.launch.processes.supervisor import Supervisor
 from critter.launch.schema import apply_changes, look_for_modules_in, read_launch
 from critter.launch.signals import on_ending
 from critter.launch.wiring import Plan, Side, make_plan
+from critter.perception.knowledge.question import Question
 from critter.robot.errors import CritterError, suggest
 from critter.robot.node import Envelope, Node
 from critter.robot.runtime.hosts import ROBOT, Control, Inline
@@ -48,6 +49,7 @@ def run(
     goal: str | Path | Sequence[Sequence[Any]] | None = None,
     robot: str | type[Robot] | None = None,
     nodes: Mapping[str, str | type[Node] | None] | Iterable[type[Node]] = (),
+    questions: Mapping[str, Question] | None = None,
     set: Mapping[str, Any] | None = None,
     load: str | Path | None = None,
     frozen: bool | None = None,
@@ -58,8 +60,8 @@ def run(
 ) -> Result:
     """Run a bundled launch file by name, or a TOML file by path. Inline, a node's exception is raised as it is.
 
-    `nodes` adds nodes or, by name, replaces them; None removes one. `set` changes settings by dotted key, as `--set`
-    does. `goal` is a picture's path, or pairs of pixels such as `[((310, 240), (400, 260))]`.
+    `nodes` adds nodes or, by name, replaces them; None removes one. `questions` are answered as it runs. `set` changes
+    settings by dotted key, as `--set` does. `goal` is a picture's path, or pairs of pixels.
     Nothing is written unless `out` names a run folder, so runs can go on side by side. `host` is "inline" by
     default, and "realtime" for hardware.
     """
@@ -91,6 +93,10 @@ def run(
             tables[name] = {"use": named(node), "process": tables.get(name, {}).get("process", name)}
         elif tables.pop(name, None) is None:
             raise CritterError(f"There is no node '{name}' to remove. {suggest(name, tables)}")
+    if questions:
+        tables.setdefault("questions", {"use": "questions"}).setdefault("ask", {}).update(
+            msgspec.to_builtins(questions)
+        )
     options = {"seconds": seconds, "seed": seed, "load": load, "frozen": frozen}
     options |= for_robot(named(robot) if robot else None, port, rig)
     shared = for_nodes(table, classes, model=model, episodes=episodes, goal=goal)

@@ -6,7 +6,7 @@ microseconds.
 
 import ast
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -57,6 +57,13 @@ class Formulas:
         self._program = code[:, 0].astype(np.int64), code[:, 1].copy(), len(programs)
         self._reads = [sorted({int(i) for op, i in programs[text] if op in (_READ, _EARLIER)}) for text in texts]
         self(np.zeros(len(spec.channels)), spec.action())  # compiles the kernel
+
+    @classmethod
+    def of_action(cls, parts: Mapping[str, float | str], spec: Spec) -> "Formulas":
+        """One for each action. One that is not named is zero or, if it is a joint's goal, stays as it is."""
+        for name in parts:
+            spec.action_index(name)
+        return cls([parts.get(a.name, f"action.{a.name}" if spec.holds else 0) for a in spec.actions], spec)
 
     def channels(self, i: int) -> list[int]:
         """Those that a formula reads."""

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from critter.robot.kernels import kernel
+from critter.robot.messages import Answers
 
 
 def horizon(gamma: float) -> int:
@@ -28,6 +29,18 @@ def discounted_returns(signals: np.ndarray, gamma: float) -> np.ndarray:
             else:
                 returns[t, s] = reading if np.isnan(later) else (1 - gamma) * reading + gamma * later
     return returns
+
+
+def answer_history(messages: Sequence[Answers], i: int) -> np.ndarray:
+    """For one question: rows of the time, the answer, its band, and the outcome where nearly all of it is known."""
+    rows = [[m.t, m.values[i], m.lows[i], m.highs[i], m.gains[i], m.discounts[i]] for m in messages]
+    outcome, unknown = 0.0, 1.0
+    for row in reversed(rows):
+        _, answer, _, _, gain, discount = row
+        outcome = answer if unknown == 1 else outcome
+        row[4] = outcome if unknown < 0.05 else math.nan
+        outcome, unknown = (0.0, 1.0) if math.isnan(gain) else (gain + discount * outcome, discount * unknown)
+    return np.array(rows, float).T[:5]
 
 
 class ReturnChecker:

@@ -14,6 +14,7 @@ _LAG = 0.06  # s
 _STIFFNESS = 70.0  # N for each m/s of slip
 _TRACTION = 7.0  # N, past which a wheel spins
 _DROOP = 0.004  # m/s lost for each N of load
+_LOCKED = 8.0  # A for each m/s that a jammed wheel is asked for
 _HEATING, _COOLING = 0.45, 1 / 90  # degC/s for each A^2; 1/s
 
 _GAIN, _WIND_UP = 90.0, 400.0  # a regulator's N for each m/s of error, and for each metre that it has fallen behind
@@ -29,7 +30,13 @@ def resting_motors(wheels: int) -> np.ndarray:
 
 @kernel
 def drive(
-    motors: np.ndarray, command: np.ndarray, wheels: np.ndarray, sizes: np.ndarray, state: np.ndarray, dt: float
+    motors: np.ndarray,
+    command: np.ndarray,
+    wheels: np.ndarray,
+    sizes: np.ndarray,
+    jammed: np.ndarray,
+    state: np.ndarray,
+    dt: float,
 ) -> tuple[float, float, float]:
     """Advance the motors, and return the force and torque that they put on the body, in the room's frame.
 
@@ -41,11 +48,12 @@ def drive(
     for i in range(len(wheels)):
         a, b, c = wheels[i]
         target = a * command[0] + b * command[1] + c * command[2] - _DROOP * motors[GRIP, i]
-        speed = motors[RIM_SPEED, i] + (target - motors[RIM_SPEED, i]) * dt / _LAG
+        speed = 0.0 if jammed[i] else motors[RIM_SPEED, i] + (target - motors[RIM_SPEED, i]) * dt / _LAG
         slip = speed * sizes[i] - (a * forward + b * left + c * turn)
         grip = min(max(_STIFFNESS * slip, -_TRACTION), _TRACTION)
         motors[RIM_SPEED, i], motors[GRIP, i] = speed, grip
-        motors[CURRENT, i] += (abs(0.2 * grip + 0.8 * speed) - motors[CURRENT, i]) * dt / 0.05
+        drawn = min(_LOCKED * abs(target), 3.0) if jammed[i] else abs(0.2 * grip + 0.8 * speed)
+        motors[CURRENT, i] += (drawn - motors[CURRENT, i]) * dt / 0.05
         heat = _HEATING * motors[CURRENT, i] ** 2 - _COOLING * (motors[TEMPERATURE, i] - AMBIENT)
         motors[TEMPERATURE, i] += heat * dt
         push_forward, push_left, torque = push_forward + a * grip, push_left + b * grip, torque + c * grip

@@ -30,7 +30,7 @@ _NOISE_BLOCK = 256
 class Sensors:
     def __init__(self, world: World, lamp: Point, rng: np.random.Generator) -> None:
         self._world, self._rng = world, rng
-        self._lamp = np.array(lamp)
+        self.lamp = np.array(lamp, float)
         self._flaws = rng.uniform(-1, 1, len(SPEC.channels))
         self._values = np.zeros(len(SPEC.channels))
         self._memory = np.array([0, 0, 1.0, 0])
@@ -44,10 +44,10 @@ class Sensors:
         self._tick += 1
         if tick % _NOISE_BLOCK == 0:
             self._noise = self._rng.standard_normal((_NOISE_BLOCK, 2, len(values)))
-        rays = _aim(self._starts, self._ends, state, self._lamp, tick, _SPANS, _MOUNTS, _IR_REACH * IR_FARTHEST)
+        rays = _aim(self._starts, self._ends, state, self.lamp, tick, _SPANS, _MOUNTS, _IR_REACH * IR_FARTHEST)
         hits = np.array(self._world.cast(self._starts[:rays], self._ends[:rays]))
         noise = self._noise[tick % _NOISE_BLOCK]
-        _look(values, tick, state, hits, self._lamp, self._flaws, noise, _SPANS, _MOUNTS[0], _IR_MODEL)
+        _look(values, tick, state, hits, self.lamp, self._flaws, noise, _SPANS, _MOUNTS[0], _IR_MODEL)
         _feel(values, self._memory, state, motors, self._flaws, noise, _SPANS, _MOUNTS[2], SPEC.period)
         for bearing in contacts:
             first, end = _SPANS[_BUMP]

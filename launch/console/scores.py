@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+_ANSWERS = 4
 _FORMATS = {
     "in_band": ("time within 5 cm of the gap", "{:.0%}"),
     "wall_speed": ("along the wall", "{:.2f} m/s"),
@@ -18,6 +19,7 @@ _FORMATS = {
     "contact_rate": ("of them moved something", "{:.0%}"),
     "goal_cm": ("from the goal, by its own eyes", "{:.1f} cm"),
     "error_metres": ("from the goal, by true state", "{:.3f} m"),
+    "prediction_error": ("error of its predictions of the sources", "{:.2f}"),
     "distance": ("driven", "{:.1f} m"),
 }
 
@@ -34,9 +36,18 @@ def describe_scores(summary: Mapping[str, Any]) -> dict[str, str]:
         if name in summary.get("last_minute", ()) and summary["seconds"] >= 90:
             figures = {f"{label} in the last minute": describe(name, summary["last_minute"][name])[1]} | figures
     for kind, share in summary.get("behaviour_share", {}).items():
-        figures[f"of late choices went to the {kind}"] = f"{share:.0%}"
+        figures[f"of the last quarter spent on the {kind}"] = f"{share:.0%}"
     if predictions := sum(node.get("predictions", 0) for node in summary.get("nodes", {}).values() if "gammas" in node):
         figures["predictions learnt"] = f"{predictions:,}"
+    for node in summary.get("nodes", {}).values():
+        if "questions" in node:
+            figures["questions answered"] = f"{node['questions']:,}"
+            for name, own in list(node["answers"].items())[:_ANSWERS]:
+                figures[f"is the last answer to {name}"] = f"{own.get('answer', float('nan')):.3g}"
+        if "alarms" in node:
+            figures["alarms"] = str(sum(node["counts"].values()))
+        if "anticipations" in node:
+            figures[f"times it acted on a prediction of harm, and {node['harms']} on harm"] = str(node["anticipations"])
     if recorded := summary.get("nodes", {}).get("recorder"):
         figures[f"episodes kept, and {recorded['discarded']} discarded"] = str(recorded["episodes"])
     return figures
@@ -58,4 +69,6 @@ def describe_evaluation(summary: Mapping[str, Any]) -> dict[str, str]:
         succeeded: f"{summary['success_rate']:.0%}",
         "pushes, median": f"{summary['median_pushes']:g}",
     }
+    if summary.get("decide_ms"):
+        figures["choosing a push, median"] = f"{summary['decide_ms']:.1f} ms"
     return figures | ({"a plan, median": f"{summary['plan_ms']:.0f} ms"} if summary["plan_ms"] else {})

@@ -10,12 +10,14 @@ from typing import Any
 
 import msgspec
 
+from critter.launch.desk import knowledge
 from critter.launch.desk.greeting import greeting
 from critter.launch.desk.orders import Order, Show
 from critter.launch.desk.server import Server
 from critter.launch.desk.sight import PREDICTIONS_SECONDS, Sight, tally
 from critter.launch.signals import on_ending
 from critter.robot.messages import (
+    Alarm,
     Frame,
     Goal,
     Health,
@@ -31,7 +33,7 @@ from critter.robot.messages import (
 from critter.robot.storage.episodes import runs_in
 from critter.robot.storage.recording import Recording
 
-_FLOWING = Observation, Truth, Predictions, Health, Status, Picture, Imagined, Goal, Rig
+_FLOWING = Observation, Truth, Predictions, Health, Status, Picture, Imagined, Goal, Rig, *knowledge.KINDS
 _STEP_SECONDS = 3.0
 """A longer step forward, or any step back, starts the view afresh."""
 
@@ -74,7 +76,7 @@ class Seat:
         if run != was or not 0 <= t - since < _STEP_SECONDS:
             self._sight, since, slow = Sight(recording.spec), t - PREDICTIONS_SECONDS, True
             self._sight.curves = self._shelf.whole(run).curves
-            self._feed(recording, 0, since, Rig, Goal)
+            self._feed(recording, 0, since, Rig, Goal, Alarm)
         self._feed(recording, since, t, *_FLOWING)
         self._feed(recording, max(since, t - 1), t, Frame)
         self._at = run, t

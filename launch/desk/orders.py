@@ -69,6 +69,7 @@ class Show(Order):
 
     channels: Annotated[list[str], msgspec.Meta(max_length=12)] = []
     prediction: str = ""
+    question: str = ""
     gamma: Annotated[int, msgspec.Meta(ge=0, le=100)] = 0
     run: Annotated[int, msgspec.Meta(ge=0)] = 0
     t: Annotated[float, msgspec.Meta(ge=0, le=1e9)] = 0.0

@@ -9,12 +9,16 @@ import msgspec
 import numpy as np
 
 from critter.launch.console.scores import describe
+from critter.launch.desk import knowledge
 from critter.launch.desk.orders import Show
 from critter.perception.returns import discounted_returns, horizon
 from critter.robot.arm.calibration import lens_of
 from critter.robot.kinematics import moved, odometry_matrix
 from critter.robot.messages import (
+    Alarm,
     AllPredictions,
+    Answers,
+    Curiosity,
     Episode,
     Frame,
     Goal,
@@ -32,7 +36,7 @@ from critter.robot.messages import (
 from critter.robot.spec import Spec
 
 SENSES_SECONDS, PREDICTIONS_SECONDS = 10.0, 30.0
-KINDS = Observation, Truth, Predictions, AllPredictions, Metrics, Health, Status, Episode
+KINDS = Observation, Truth, Predictions, AllPredictions, Metrics, Health, Status, Episode, *knowledge.KINDS
 PICTURED = Frame, Picture, Imagined, Goal, Rig
 _POINTS = 250
 _TRAIL, _TRAIL_SECONDS = 400, 0.15
@@ -65,6 +69,7 @@ class Sight:
         """The newest of each camera, "imagined" and "goal", with its time."""
         self.episodes: dict[int, Episode] = {}
         self.curves: dict[tuple[str, str], Curve] = defaultdict(Curve)
+        self._knowledge = knowledge.Knowledge(PREDICTIONS_SECONDS)
         self._observations: deque[Observation] = deque(maxlen=round(SENSES_SECONDS / spec.period))
         self._predictions: deque[Predictions] = deque(maxlen=4000)
         self._frames: dict[str, deque[tuple[float, int]]] = defaultdict(lambda: deque(maxlen=60))
@@ -98,6 +103,8 @@ class Sight:
                 self._move_to(t, np.array([x, y, yaw]))
             case Predictions():
                 self._predict(message)
+            case Answers() | Alarm() | Curiosity():
+                self._knowledge.feed(sender, message)
             case Metrics(t, values):
                 for name, value in values.items():
                     if (sender, name) in self.curves or len(self.curves) < _CURVES:
@@ -145,10 +152,14 @@ class Sight:
             "pose": _short(self._pose),
             "senses": self._senses(show.channels, newest.seq),
             "marks": self._marks(),
+            "alarms": self._knowledge.alarms(),
+            "curiosity": self._knowledge.curiosity(),
             "status": status.text if status and (status.state != "working" or newest.t - status.t < 10) else "",
         }
         if slow:
+            asked = self._knowledge.question(show.question)
             state |= {
+                "question": asked and {"names": asked[0], "name": asked[1], "series": _short(asked[2])},
                 "trail": _short([point[1:] for point in self._trail]),
                 "prediction": self._prediction(show.prediction, show.gamma),
                 "curves": {

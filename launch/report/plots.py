@@ -37,7 +37,7 @@ def style() -> AbstractContextManager[None]:
     return matplotlib.rc_context(settings)
 
 
-def _grid(rows: int, columns: int, row_height: float) -> tuple[Figure, np.ndarray]:
+def grid(rows: int, columns: int, row_height: float) -> tuple[Figure, np.ndarray]:
     """Margins are fixed, since a layout engine takes longer than the drawing."""
     height = rows * row_height + 0.8
     figure = Figure((_WIDTH, height))
@@ -77,16 +77,18 @@ def _draw_room(axes: Axes, room: Mapping[str, Any]) -> None:
         faces = [face for outline in outlines for face in zip(outline, [*outline[1:], outline[0]], strict=True)]
         if dark := [face for face, shade in zip(faces, shades, strict=True) if shade < _DARK]:
             axes.add_collection(LineCollection(dark, color="black", linewidth=6, label="dark wall"))
+    for i, source in enumerate(room.get("sources", ())):
+        axes.annotate(str(i), source, ha="center", va="center", zorder=5, bbox={"boxstyle": "circle", "fc": "white"})
     axes.plot(*room["lamp"], "*", color="#f0b400", markersize=15, label="lamp")
 
 
 def curves_figure(panels: Mapping[str, Mapping[str, Curve]], smooth: bool = True) -> Figure:
     """A panel for each title, with a line for each label."""
     columns = 1 if len(panels) == 1 else 2
-    figure, grid = _grid(-(-len(panels) // columns), columns, 2.2)
-    for axes in grid.flat[len(panels) :]:
+    figure, cells = grid(-(-len(panels) // columns), columns, 2.2)
+    for axes in cells.flat[len(panels) :]:
         axes.remove()
-    for axes, (title, curves) in zip(grid.flat, panels.items(), strict=False):
+    for axes, (title, curves) in zip(cells.flat, panels.items(), strict=False):
         for label, (t, values) in curves.items():
             # Means of blocks show a trend; for delays, the worst of each block is what matters.
             size = max(len(t) // (30 if smooth else _POINTS), 1)
@@ -99,7 +101,7 @@ def curves_figure(panels: Mapping[str, Mapping[str, Curve]], smooth: bool = True
         if "error" in title:
             axes.set_ylim(0, min(3, axes.get_ylim()[1]))
         if len(curves) > 1:
-            axes.legend(fontsize=8, ncols=4, loc="upper right")
+            axes.legend(fontsize=8, ncols=4 if max(map(len, curves)) < 12 else 2, loc="best")
     return figure
 
 
@@ -113,18 +115,18 @@ def predictions_figure(
 ) -> Figure:
     """Late predictions over the returns that followed. `values` is (rows, scales, names); `scales` names each gamma."""
     shown = list(enumerate(scales.items()))[-3:]
-    figure, grid = _grid(len(names), len(shown), 1.6)
+    figure, cells = grid(len(names), len(shown), 1.6)
     for column, (g, (gamma, scale)) in enumerate(shown):
         returns = discounted_returns(signals, gamma)
         known = max(len(t) - horizon(gamma), 0)
         end = known if known > 20 else len(t)
         rows = slice(max(0, end - min(max(150, 3 * horizon(gamma)), _POINTS * 2)), end)
         returns[known:] = np.nan
-        for s, (name, axes) in enumerate(zip(names, grid[:, column], strict=True)):
+        for s, (name, axes) in enumerate(zip(names, cells[:, column], strict=True)):
             axes.plot(t[rows], signals[rows, s], color=GREY, linewidth=0.8, label="reading")
             axes.plot(t[rows], returns[rows, s], color=ORANGE, label="true return")
             axes.plot(t[rows], values[rows, g, s], color=BLUE, linewidth=1, label="prediction")
             axes.set_title(f"{name[:28]}, {scale}")
-        grid[-1, column].set_xlabel(time_label)
-    figure.legend(*grid[0, 0].get_legend_handles_labels(), ncols=3, loc="upper center")
+        cells[-1, column].set_xlabel(time_label)
+    figure.legend(*cells[0, 0].get_legend_handles_labels(), ncols=3, loc="upper center")
     return figure

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from critter.launch.console.scores import describe_scores
-from critter.launch.report import plots
+from critter.launch.report import knowledge, plots
 from critter.launch.report.page import Page
 from critter.robot.messages import Health, Metrics, Predictions, Stop, Truth
 from critter.robot.storage.recording import Recording
@@ -25,6 +25,9 @@ _TITLES = {
     "contact_rate": "Share of pushes so far that moved something (true state)",
     "goal_cm": "Distance from the goal, cm (own camera)",
     "surprise": "The model's loss on each new push",
+    "harms": "Harms a minute (own sensors)",
+    "drifter_share": "Share of the last quarter spent on the drifter",
+    "answer-error": "Normalised error of each answer",
     "error": "Normalised prediction error, median over sensors",
 }
 
@@ -39,10 +42,11 @@ class _Digest:
         self.health: dict[str, list[Health]] = defaultdict(list)
         self.predictions: dict[str, deque[Predictions]] = defaultdict(lambda: deque(maxlen=_PREDICTIONS))
         self.stops: list[str] = []
+        self.knowledge = knowledge.Knowledge()
         self.seconds = 0.0
         stride = 5
         poses = () if recording.spec.holds else (Truth,)
-        for sender, message in recording.read(*poses, Metrics, Health, Predictions, Stop):
+        for sender, message in recording.read(*poses, Metrics, Health, Predictions, Stop, *knowledge.KINDS):
             self.seconds = max(self.seconds, getattr(message, "t", 0))
             if type(message) is Truth:
                 if message.contact:
@@ -58,6 +62,8 @@ class _Digest:
             elif type(message) is Metrics:
                 for name, value in message.values.items():
                     self.metrics[sender, name].append((message.t, value))
+            elif type(message) is not Stop:
+                self.knowledge.feed(sender, message)
             elif not message.clear:
                 self.stops.append(message.reason)
 
@@ -96,6 +102,7 @@ def write_run_report(run: Path) -> Path:
             path = plots.path_figure(recording.scene.get("room"), np.array(digest.poses), np.array([*digest.contacts]))
             page.figure(path, "The path in the room")
         _add_learning(page, digest)
+        digest.knowledge.add_to(page, summary)
         for sender, messages in digest.predictions.items():
             _add_predictions(page, list(messages), summary.get("nodes", {}).get(sender, {}))
         _add_timing(page, digest, timing)

@@ -38,6 +38,7 @@ class Blend:
         self._means = np.zeros((n_signals, 4))
         """How many readings there have been, their mean, and the recent means."""
         self._steps = 0
+        self.step(np.zeros(n_signals), np.zeros(n_signals, bool), np.zeros(self._state.shape[:2]), False)  # compiles
         self.break_stream()
 
     def step(self, readings: np.ndarray, known: np.ndarray, learnt: np.ndarray, learn: bool) -> np.ndarray:

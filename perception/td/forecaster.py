@@ -28,6 +28,11 @@ def settle(visits: np.ndarray, paces: np.ndarray, active: np.ndarray, step_size:
         paces[i] = 1 + (first - 1) / (1 + visits[i] / _NEWNESS)
 
 
+def first_step(method: str, step_size: float) -> float:
+    """Autostep has no paces, and starts between a new feature's step and a settled one's."""
+    return step_size * (_NEWNESS**0.5 if method == "autostep" else 1)
+
+
 class Forecaster:
     """Learns `(1 - g) * sum_k g^k * signal[t + 1 + k]` for each signal and discount g, in the signal's units.
 
@@ -117,7 +122,7 @@ class _EagerBank(TDBank):
 
     def __init__(self, like: TDBank, method: OnPolicy) -> None:
         self.gammas, self.shape, self.paces = like.gammas, like.shape, like.paces
-        alpha = like.alpha * (_NEWNESS / 5 if method == "autostep" else 1)  # it sets its own paces
+        alpha = first_step(method, like.alpha)
         self._demons = [Demons(*like.shape[1:], method, like.lam, alpha=alpha) for _ in like.gammas]
         for demons in self._demons:
             demons.paces = self.paces

@@ -37,7 +37,8 @@ class Demons:
     plain TD(lambda). "true-online" is for on-policy use. "autostep" is TD(lambda) that learns a step size for every
     weight, at the rate `meta`, starting from `alpha`.
 
-    `paces` multiplies the step size of each feature, and `gains` that of each signal. Both start at 1.
+    `paces` multiplies the step size of each feature, and `gains` that of each signal. Both start at 1. A step is
+    cut short where it would move the prediction that it starts from by over `bound` times the error.
     """
 
     def __init__(
@@ -50,12 +51,14 @@ class Demons:
         alpha: float,
         alpha_h: float | None = None,
         meta: float = 0.01,
+        bound: float = np.inf,
     ) -> None:
         if method not in get_args(Method):
             raise ValueError(f"`method` must be one of {', '.join(get_args(Method))}.")
         if min(n_features, n_signals) < 1 or not (0 <= lam <= 1 and 0 <= alpha < np.inf):
             raise ValueError("Demons need a feature and a signal, lam from 0 to 1, and a finite alpha of at least 0.")
         self.method, self.lam, self.alpha, self._meta = method, float(lam), float(alpha), float(meta)
+        self._bound = bound
         self._alpha_h = self.alpha if alpha_h is None else float(alpha_h)
         self.weights = np.full((n_features, n_signals), 0, np.float32)
         self.paces, self.gains = np.ones(n_features, np.float32), np.ones(n_signals, np.float32)
@@ -100,8 +103,7 @@ class Demons:
         rate = self.gains * known
         w, z, paces, alpha = self.weights, self._trace, self.paces, np.float32(self.alpha)
         if self.method == "true-online":
-            at = features.indices
-            ratio *= 1 - self.alpha * decay * float((z[at] * paces[at]) @ features.values)
+            ratio *= 1 - self.alpha * decay * _overlap(z, paces, *features)
             drift, self._promised = (now - self._promised) * bool(decay), later
         self._live = _extend(z, self._live, *features, float(decay), float(ratio))
         trace = self._live, z[self._live]
@@ -111,6 +113,7 @@ class Demons:
             _add(w, paces, *trace, alpha * rate * (errors + drift))
             _add(w, paces, *features, -alpha * rate * drift)
         else:
+            rate /= max(1.0, self.alpha * _overlap(z, paces, *features) / self._bound)
             _add(w, paces, *trace, alpha * rate * errors)
             if self.method != "td":
                 self._correct(trace, features, following, errors, rate)
@@ -155,6 +158,14 @@ def _within(indices: np.ndarray, size: int) -> bool:
     for i in indices:
         inside &= 0 <= i < size
     return inside
+
+
+@kernel
+def _overlap(trace: np.ndarray, paces: np.ndarray, indices: np.ndarray, values: np.ndarray) -> float:
+    total = 0.0
+    for k, i in enumerate(indices):
+        total += trace[i] * paces[i] * values[k]
+    return total
 
 
 @kernel

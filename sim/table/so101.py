@@ -45,6 +45,8 @@ class So101Settings(Settings, frozen=True):
     """What to ask for when a planner needs a goal."""
     hands: tuple[float, ...] = ()
     """Robot times at which a hand reaches in, for four seconds."""
+    post: tuple[float, float] | None = None
+    """Where a fixed post stands, which the gate does not know of."""
     colour: tuple[Fraction, Fraction, Fraction] | None = None
     """Of the arm. By default it is the seed's."""
 
@@ -100,6 +102,12 @@ class So101(Robot):
 
         axis = self._chain.frames(self._angles)[PAN + 1, :2, 3]
         self._table = Table(bullet, height, self._webcam.table_colour, axis, self._source, folder, things)
+        self._fixtures = []
+        if post := self.settings.post:
+            self._fixtures = [Placed(urdf.write_post(folder), (*post, height), (0, 0, 0, 1))]
+            bullet.resetBasePositionAndOrientation(
+                load(bullet, self._fixtures[0][0], fixed=True), *self._fixtures[0][1:3]
+            )
         name = None if self.settings.task == "none" else self.settings.task
         self.task = name and self._table.set_task(name, self._webcam.lens)
         if not self.task:
@@ -200,7 +208,7 @@ class So101(Robot):
 
     def _scene(self, angles: np.ndarray, things: list[Placed]) -> tuple[list[Placed], float]:
         now = (self._ticks - self._lag) * SPEC.period
-        scene = [Placed(self._arm_file, *self._base, angles.tolist()), *things]
+        scene = [Placed(self._arm_file, *self._base, angles.tolist()), *things, *self._fixtures]
         if self.settings.hands:
             path, bearing = self._hand
             inside = max(min(now - began, began + _HAND_SECONDS - now) for began in self.settings.hands)

@@ -55,6 +55,12 @@ def write_hand(folder: Path) -> Path:
     return _write(folder / "hand.urdf", [f'<link name="hand">{_inertial(0, (0, 0, 0), (0, 0, 0))}{shapes}</link>'])
 
 
+def write_post(folder: Path) -> Path:
+    """Standing on the origin."""
+    shape = _box(Box((0, 0, 0.2), (0.04, 0.04, 0.4)), (0.3, 0.3, 0.33))
+    return _write(folder / "post.urdf", [f'<link name="post">{_inertial(0, (0, 0, 0), (0, 0, 0))}{shape}</link>'])
+
+
 def _words(numbers: Iterable[float]) -> str:
     return " ".join(f"{number:.7g}" for number in numbers)
 

@@ -4,6 +4,7 @@ import { Cameras } from "./cameras.js";
 import { $, clock, make, notice, redraw } from "./dom.js";
 import { Drive } from "./drive.js";
 import { Episodes } from "./episodes.js";
+import { Knowledge } from "./knowledge.js";
 import { Plots } from "./plots.js";
 import { Room } from "./room.js";
 import { Timeline } from "./timeline.js";
@@ -48,7 +49,7 @@ function begin(greeting) {
   $("about").textContent = `${hello.robot} · ${hello.origin}`;
   const steering = hello.live ? new Drive(hello, send, state) : new Timeline(hello);
   cameras = new Cameras(hello, send);
-  panels = [steering, cameras, new Room(hello), new Plots(hello), new Episodes(hello, send, steering), { show: showHealth }];
+  panels = [steering, cameras, new Room(hello), new Plots(hello), new Knowledge(), new Episodes(hello, send, steering), { show: showHealth }];
 }
 
 function showHeader({ t, source, holder }) {

@@ -5,13 +5,13 @@ import { $, COLOURS, make, offer, redraw } from "./dom.js";
 const AXIS = { stroke: "#93a1b5", grid: { stroke: "#27314088", width: 1 }, ticks: { show: false }, font: "11px system-ui" };
 
 // It is built again only when its lines change.
-function plot(element, height, series, data, { scales = {}, legend = true, y = true } = {}) {
+export function plot(element, height, series, data, { scales = {}, bands = [], legend = true, y = true } = {}) {
   const key = JSON.stringify(series), width = element.clientWidth;
   if (element.key !== key) {
     element.chart?.destroy();
     const axes = [{ ...AXIS, size: 26, values: (_, ticks) => ticks.map((t) => `${t} s`) }, { ...AXIS, size: 48, show: y }];
     const lines = series.map((line) => ({ width: 2, points: { show: false }, ...line }));
-    const options = { width, height, axes, series: [{}, ...lines], scales: { x: { time: false }, ...scales }, cursor: { show: false }, legend: { show: legend } };
+    const options = { width, height, axes, bands, series: [{}, ...lines], scales: { x: { time: false }, ...scales }, cursor: { show: false }, legend: { show: legend } };
     Object.assign(element, { key, chart: new uPlot(options, data, element) });
   }
   if (element.chart.width !== width) element.chart.setSize({ width, height });

@@ -42,6 +42,12 @@ export class Room {
       const glow = pen.createRadialGradient(...room.lamp, 0, ...room.lamp, 0.35);
       glow.addColorStop(0, "#ffd98aaa"), glow.addColorStop(1, "#ffd98a00");
       disc(room.lamp, 0.35, glow);
+      (room.sources ?? []).forEach((source, i) => {
+        disc(source, 0.14, "#b392f066");
+        pen.save(), pen.translate(...source), pen.scale(pixel, -pixel);
+        Object.assign(pen, { fillStyle: "#e8edf4", font: "13px system-ui", textAlign: "center", textBaseline: "middle" }).fillText(i, 0, 0);
+        pen.restore();
+      });
     }
     for (let from = 0; from < trail.length - 1; from += 20) {
       pen.globalAlpha = Math.min(1, 0.15 + (from + 20) / trail.length);
