@@ -5,7 +5,6 @@ FOLDER already holds is not done again. The default seed was not used in tuning.
 """
 
 import argparse
-import json
 from pathlib import Path
 from unittest.mock import patch
 
@@ -16,7 +15,7 @@ from critter.launch import run
 from critter.launch.teaching.assess import assess
 from critter.robot import CritterError
 
-REWARD = "rate(distance)"
+REWARD, SECONDS = "rate(distance)", 120
 LEARNT = [(15, 1), (25, 1), (40, 1), (60, 1), (90, 1), (150, 1), (150, 1), (20, -1), (50, -1), (120, -1)]
 """Seconds, and the sign of the reward."""
 
@@ -25,7 +24,6 @@ parser.add_argument("folder", type=Path)
 parser.add_argument("--seed", type=int, default=700)
 parser.add_argument("--robot", default="crawler")
 parser.add_argument("--log", type=float, default=600, help="robot-seconds of a learner that explores")
-parser.add_argument("--trials", type=int, default=4, help="runs of 60 s behind each true value")
 options = parser.parse_args()
 
 
@@ -37,13 +35,13 @@ def made(name: str, seconds: float, seed: int, changes: dict) -> Path:
 
 
 def true_value(policy: Path, epsilon: float, changes: dict) -> float:
-    if not (path := policy / f"true-{epsilon}.json").exists():
+    """On the body that made the log: another seed has other errors in its servos."""
+    if not (path := policy / f"speed-{epsilon}.json").exists():
         how = {"load": policy, "frozen": not epsilon, "nodes": {"learner": None}, "set": changes}
-        seeds = range(options.seed + 50, options.seed + 50 + options.trials)
         path.write_text(
-            json.dumps([run("crawl", robot=options.robot, seconds=60, seed=s, **how).summary["speed"] for s in seeds])
+            str(run("crawl", robot=options.robot, seconds=SECONDS, seed=options.seed, **how).summary["speed"])
         )
-    return float(np.mean(json.loads(path.read_text())))
+    return float(path.read_text())
 
 
 log = made(f"log-{options.log:g}", options.log, options.seed, {"learn.epsilon": 1.0, "learn.final_epsilon": 0.5})
@@ -55,7 +53,7 @@ for i, (seconds, sign) in enumerate(LEARNT):
         changes = {"learn.epsilon": epsilon, "learn.final_epsilon": epsilon}
         truth = true_value(policy, epsilon, changes)
         try:
-            summary = assess(policy, log, reward=REWARD, exploring=bool(epsilon), set=changes)
+            summary = assess(policy, log, reward=REWARD, seconds=SECONDS, exploring=bool(epsilon), set=changes)
         except CritterError as error:
             print(f"{i:6} {epsilon:14.0%} {truth:9.4f}  refused: {error}")
             continue
@@ -69,9 +67,8 @@ for i, (seconds, sign) in enumerate(LEARNT):
         )
 lows, highs = np.array([summary["interval"] for summary in found]).T
 covered = int(((lows <= truths) & (truths <= highs)).sum())
-print(
-    f"{len(found)} answered. {covered} intervals cover. Their median width is {np.median(highs - lows) / np.ptp(truths):.0%} of the values' range."
-)
+width = np.median(highs - lows) / np.ptp(truths)
+print(f"{len(found)} answered. {covered} intervals cover. Their median width is {width:.0%} of the values' range.")
 for name in found[0]["estimates"]:
     values = np.array([summary["estimates"][name] for summary in found], float)
     error = np.sqrt(np.mean((values - truths) ** 2))

@@ -2,13 +2,26 @@
 
 import math
 from collections import deque
+from unittest.mock import patch
 
 import numpy as np
 
 from critter.control.teleop import Steering
 from critter.control.walls import follow_error, surroundings_for
-from critter.robot import EVERY, Command, Node, Observation, Settings
+from critter.launch import run
+from critter.robot import EVERY, Channel, Command, Node, Observation, Robot, Settings, Spec
 from critter.robot.settings import WallTask
+from critter.robot.spec import bounds
+
+
+def record(launch, out, **options):
+    """A run's folder, without the report, which takes longer than the run."""
+    with patch("critter.launch.report.run.write_run_report"):
+        return run(launch, out=out, **options).folder
+
+
+def drive(person, out, **options):
+    return record("teleop", out, nodes={"predictor": None, "person": person}, **options)
 
 
 class WallDriverSettings(Settings):
@@ -21,7 +34,7 @@ class WallDriverSettings(Settings):
 
 
 class WallDriver(Node):
-    """Follows walls on a view that is `reaction` old, with a drifting sense of the gap, an unsteady thumb, and rests."""
+    """Follows walls on a view that is `reaction` old, with a drifting sense of the gap, a shaky thumb, and rests."""
 
     Settings = WallDriverSettings
     inputs = {Observation: EVERY}
@@ -84,3 +97,66 @@ class Reacher(Node):
             axes = np.array({0: [0, -0.6, 0, 0, 0, 0], 1: [0, 0, 0.4, 0, 0, 0.5]}.get(leg, [0] * 6))
             action = self.steering.action(observation, axes * self.rng.normal(1, 0.15, 6), "joints", 0.04)
             yield observation.command(action, "teleop", hold=0.1)
+
+
+class Rail(Robot):
+    """A cart that goes at the speed that it is told, between two stops. Its lamp is of no use to anyone."""
+
+    spec = Spec(
+        "rail",
+        period=0.05,
+        channels=(Channel("position", "m", -1, 1), Channel("lamp", "lux", 0, 1, kind="light")),
+        actions=(Channel("speed", "m/s", -1, 1),),
+    )
+
+    def open(self):
+        self.position, self.speed, self.rng = -0.5, 0.0, np.random.default_rng(self.seed)
+
+    def write(self, action):
+        self.speed = float(action[0])
+
+    def read(self):
+        self.position = min(max(self.position + 0.05 * self.speed + self.rng.normal(0, 0.02), -1), 1)
+        return [self.position, self.rng.random()]
+
+
+class ParkerSettings(Settings):
+    place: float = 0.5
+    since: float = 0.0
+    until: float = math.inf
+
+
+class Parker(Node):
+    """Keeps a `Rail` near one place by the keys, and often presses the wrong one."""
+
+    Settings = ParkerSettings
+    inputs = {Observation: EVERY}
+    outputs = (Command,)
+
+    def __init__(self, settings, context):
+        super().__init__(settings, context)
+        self.rng = context.rng()
+
+    def step(self, now, inbox):
+        for observation in inbox[Observation][-1:] if self.settings.since <= now < self.settings.until else ():
+            key = np.sign(self.settings.place - observation.values[0])
+            yield observation.command([self.rng.integers(-1, 2) if self.rng.random() < 0.4 else key], "teleop")
+
+
+class Paddler(Node):
+    """Rows a crawler backward, stroke after stroke, none quite like the last."""
+
+    inputs = {Observation: EVERY}
+    outputs = (Command,)
+
+    def __init__(self, settings, context):
+        super().__init__(settings, context)
+        self.rng, self.phase, self.until, self.goal = context.rng(), 0, 0.0, None
+
+    def step(self, now, inbox):
+        if now >= self.until:
+            self.phase, self.until = self.phase + 1, now + self.rng.uniform(0.25, 0.45)
+            shares = np.array([(-1, -1), (-1, 1), (1, 1), (1, -1)][self.phase % 4]) * self.rng.normal(0.55, 0.06, 2)
+            low, high = bounds(self.context.spec.actions)
+            self.goal = (low + high + shares * (high - low)) / 2
+        return [observation.command(self.goal, "teleop") for observation in inbox[Observation][-1:]]

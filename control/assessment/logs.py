@@ -27,7 +27,7 @@ _ALIKE = 0.03
 """The share of an action's range within which two are the same choice."""
 _MOST_CHOICES = 256
 _POSES = np.array([[0, 0, 0], [0.12, 0, 0]])
-_AT_ONCE = 2000
+_AT_ONCE, _SAMPLES = 2000, 4
 
 
 @runtime_checkable
@@ -42,6 +42,11 @@ class Log:
 
     states: np.ndarray
     afters: np.ndarray
+    seen: int
+    """How many of a state's columns are readings. Any others are the action in force."""
+    actions: np.ndarray
+    wanted: np.ndarray
+    """A few samples of what the policy would have done, or else what a reflex did."""
     rewards: np.ndarray
     ratios: np.ndarray
     """The policy's probability of the logged action, over the log's. It is 1 where a reflex acted."""
@@ -69,7 +74,7 @@ class _Step(NamedTuple):
     after: np.ndarray
     reward: float
     wanted: np.ndarray
-    """What the policy answered."""
+    """Samples of what the policy would do."""
     chance: float
     """That it gives the logged action, if it can say."""
     starts: bool
@@ -88,7 +93,13 @@ def read_log(runs: Iterable[tuple[Iterable[Observation], Node]], task: Task) -> 
     def column(name: str) -> np.ndarray:
         return np.array([getattr(step if name in _Step._fields else step.transition, name) for step in steps])
 
-    actions, wanted, chances, problem = column("action"), column("wanted"), column("chance"), task.problem
+    actions, chances, problem, (low, high) = (
+        column("action"),
+        column("chance"),
+        task.problem,
+        bounds(task.problem.spec.actions),
+    )
+    wanted = np.where(chosen[:, None, None], column("wanted").clip(low, high), actions[:, None])
     logged = np.where(chosen, column("probability"), np.nan)
     if (logged <= 0).any():
         raise CritterError("These logs give some of their own actions no probability, so they cannot be trusted.")
@@ -96,10 +107,9 @@ def read_log(runs: Iterable[tuple[Iterable[Observation], Node]], task: Task) -> 
     if blurred := bool(unsaid.any() and _continuous(actions[chosen], logged[chosen], problem)):
         spread = np.full(actions.shape[1], BLUR)
         for i in np.flatnonzero(unsaid):
-            chances[i] = Gaussian(problem, problem.unit(wanted[i]), spread).probability(actions[i])
+            chances[i] = Gaussian(problem, problem.unit(wanted[i, 0]), spread).probability(actions[i])
     else:
-        low, high = bounds(problem.spec.actions)
-        chances[unsaid] = (np.abs(wanted.clip(low, high) - actions) <= _ALIKE * (high - low)).all(axis=1)[unsaid]
+        chances[unsaid] = (np.abs(wanted[:, 0] - actions) <= _ALIKE * (high - low)).all(axis=1)[unsaid]
     ends, seqs = (
         column("terminal") | column("truncated"),
         [(s.transition.state.seq, s.transition.after.seq) for s in steps],
@@ -107,8 +117,21 @@ def read_log(runs: Iterable[tuple[Iterable[Observation], Node]], task: Task) -> 
     follows = np.append(False, np.array(seqs)[1:, 0] == np.array(seqs)[:-1, 1]) & column("follows")
     starts = column("starts") if column("starts").any() else ~follows
     ratios = np.where(chosen, chances / logged, 1.0)
-    states = column("state"), column("after")
-    return Log(*states, column("reward"), ratios, logged, follows, column("terminal"), ends, starts, blurred)
+    states, seen = (column("state"), column("after")), len(steps[0].state) - actions.shape[1] * (not problem.spec.turns)
+    return Log(
+        *states,
+        seen,
+        actions,
+        wanted,
+        column("reward"),
+        ratios,
+        logged,
+        follows,
+        column("terminal"),
+        ends,
+        starts,
+        blurred,
+    )
 
 
 def _continuous(actions: np.ndarray, logged: np.ndarray, problem: Problem) -> bool:
@@ -122,6 +145,7 @@ def _steps(observations: Iterable[Observation], node: Node, task: Task) -> Itera
     unseen: list[Observation] = []
     fresh, count, episodic = True, 0, bool(task.problem.spec.of_kind("terminal"))
     here: Any = None
+    rng = node.context.rng()
     if (learnt := isinstance(node, Actor)) and node.policy.pictures:
         raise CritterError("This policy acts on pictures, which logs do not keep.")
     while batch := list(islice(stream, _AT_ONCE)):
@@ -134,7 +158,7 @@ def _steps(observations: Iterable[Observation], node: Node, task: Task) -> Itera
                     seen, unseen = unseen[:cut], unseen[cut:]
                     here = state.seq, *view.look(seen, transition), None if learnt else _answer(node, seen)
                 if not ahead:
-                    wanted, chance = _opinion(node, transition, here[-1])
+                    wanted, chance = _opinion(node, transition, here[-1], rng)
                 ahead.append(here)
             (_, before, _, _), (_, after, reward, _) = ahead
             yield _Step(transition, before, after, reward, wanted, chance, fresh if episodic else count < 5)
@@ -149,7 +173,9 @@ def _answer(node: Node, observations: list[Observation]) -> np.ndarray | None:
     return commands[-1].action if commands else None
 
 
-def _opinion(node: Node, transition: Transition, answer: np.ndarray | None) -> tuple[np.ndarray, float]:
+def _opinion(
+    node: Node, transition: Transition, answer: np.ndarray | None, rng: np.random.Generator
+) -> tuple[np.ndarray, float]:
     """What it would do, and its chance of the logged action.
 
     That is NaN if it cannot say. Then its answer stands for it, which is right on average even if that is random.
@@ -158,9 +184,11 @@ def _opinion(node: Node, transition: Transition, answer: np.ndarray | None) -> t
         if not transition.follows:
             node.policy.reset()
         choice = node.policy.choose(transition.state)
-        return choice.best(), math.nan if node.context.frozen else choice.probability(transition.action)
+        if node.context.frozen:
+            return np.array([choice.best()] * _SAMPLES), math.nan
+        return np.array([choice.sample(rng)[0] for _ in range(_SAMPLES)]), choice.probability(transition.action)
     chance = node.probability(transition.action) if isinstance(node, GivesProbabilities) else math.nan
-    return np.full(len(transition.action), np.nan) if answer is None else answer, chance
+    return np.array([node.context.spec.action() if answer is None else answer] * _SAMPLES), chance
 
 
 class _View:

@@ -16,7 +16,6 @@ class Places:
 
     def __init__(self, log: Log, cells: Cells) -> None:
         made = log.ratios > 0
-        cells = cells._replace(centres=cells.centres[np.unique(cells(log.states[made]))])
         self.cells, self.count = cells, len(cells.centres)
         self.before, self.after = cells(log.states[made]), cells(log.afters[made])
         self.starts = cells(log.states[log.starts])

@@ -1,6 +1,8 @@
 """From a log to every estimate, the one to trust and its interval, or else the reason that there is none."""
 
 import math
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -8,18 +10,25 @@ import numpy as np
 from critter.control.assessment.logs import Log
 from critter.control.assessment.ratios import Chain, Places
 from critter.control.assessment.sampling import doubly_robust, effective_size, importance_sampling, products
+from critter.control.assessment.stitching import stitched
 from critter.control.imitation.cells import Cells, even_scale
 from critter.robot.errors import CritterError
 
 LEAST_SIZE = 30
-"""Effective steps, or effective episodes, that an estimate needs."""
+"""Effective episodes, or stretches, that importance sampling needs."""
 MOST_STEPS = 3000
 _LEAST_COVERED = 0.8
-_GRIDS, _DRAWS = 12, 60
-_STEPS_IN_A_CELL = 3, 16
-"""Effective steps. Grids are of all these grains, so that the interval allows for the choice of one."""
+_LEAST_STEPS, _LEAST_PLACES = 50, 5
+"""Effective steps: in all, and by the stationary ratios, which count only where the policy would stay."""
+_GRIDS, _DRAWS = 5, 300
+_HALVES, _STUDENT, _NORMAL = 8, 1.895, 1.645
+"""Halves of the log, and the 95% points of Student's t for that many, and of the normal."""
+_STEPS_IN_A_CELL = 2, 8
+"""Effective steps. Grids are of several grains, and the median of their estimates is taken."""
 _MOST_CELLS = 400
 _BLOCK = 20
+_SETTLED = 400
+"""Steps after which a stitched run is taken to go on as it has."""
 _LONGEST_WINDOW = 50
 
 
@@ -27,6 +36,7 @@ def judge(log: Log, steps: int, rng: np.random.Generator) -> dict[str, Any]:
     """The value is an episode's return if the log has whole episodes, and else the mean reward over `steps`."""
     episodes = _episodes(log)
     steps = min(max(map(len, episodes), default=steps), MOST_STEPS)
+    stitches = steps if episodes else min(steps, _SETTLED)
     unit, made = 1 if episodes else steps, log.ratios > 0
     _check_support(log)
     scale, size = even_scale(log.states), effective_size(log.ratios)
@@ -41,15 +51,12 @@ def judge(log: Log, steps: int, rng: np.random.Generator) -> dict[str, Any]:
             "its action. Log a run that explores more, or that starts from this policy."
         )
 
-    def robust(i: int, shares: np.ndarray) -> float:
-        other = grids[(i + 1 + rng.integers(_GRIDS - 1)) % _GRIDS]
-        return Chain(grids[i], shares, steps).doubly_robust(other, Chain(other, shares, steps).values())
-
     rows = episodes or _windows(log)
     ratios, rewards = _padded(log.ratios, rows, 1), _padded(log.rewards, rows, 0)
     sampled, length = effective_size(products(ratios)[:, -1]), 1 if episodes else len(rows[0])
     estimates = {name: value / length for name, value in importance_sampling(ratios, rewards).items()}
-    estimates["doubly_robust"] = float(np.median([robust(i, log.ratios[made]) for i in range(_GRIDS)])) / unit
+    robust = [chain.doubly_robust(other.places, other.values()) for chain, other in pairwise(chains)]
+    estimates["doubly_robust"] = float(np.median(robust)) / unit
     estimates["stationary_ratio"] = float(np.median([chain.total() for chain in chains])) / unit
     if episodes and sampled >= LEAST_SIZE:
         baselines = _baselines(log, episodes, grids[-1], steps)
@@ -58,19 +65,21 @@ def judge(log: Log, steps: int, rng: np.random.Generator) -> dict[str, Any]:
             return doubly_robust(ratios[picks], rewards[picks], baselines[picks], baselines[picks], True)
 
         recommended, size, estimates["doubly_robust"] = "doubly_robust", sampled, over(np.arange(len(rows)))
-        draws = [over(rng.integers(len(rows), size=len(rows))) for _ in range(5 * _DRAWS)]
+        draws = [over(rng.integers(len(rows), size=len(rows))) for _ in range(_DRAWS)]
+        interval = np.quantile(draws, (0.05, 0.95))
     else:
-        _check_size(size)
-        blocks, recommended = np.flatnonzero(made) // _BLOCK, "stationary_ratio"
-        resampled = (log.ratios[made] * rng.exponential(size=blocks[-1] + 1)[blocks] for _ in range(_DRAWS))
-        draws = [Chain(grids[i % _GRIDS], shares, steps).total() / unit for i, shares in enumerate(resampled)]
-        draws += [robust(i, log.ratios[made]) / unit for i in range(_GRIDS)]
-    value, (low, high) = estimates[recommended], np.quantile(draws, (0.05, 0.95)).tolist()
+        _check_size(size, _LEAST_PLACES)
+        draws = [stitched(log, half, stitches, rng) * steps / stitches / unit for half in _halves(len(made), rng)]
+        recommended, estimates["stitched"] = "stitched", float(np.mean(draws))
+        # The spread of estimates from halves of a sample is that of the estimate from all of it. But all halves share
+        # the model's faults, so it is never taken to be surer than a mean of the effective sample would be.
+        plain = np.sqrt(np.cov(log.rewards[made], aweights=weights, ddof=0) / size) * weights.sum() / unit
+        interval = estimates["stitched"] + np.array([-1, 1]) * max(_STUDENT * np.std(draws, ddof=1), _NORMAL * plain)
     returns = [log.rewards[episode].sum() for episode in episodes]
     return {
         "measure": "return of an episode" if episodes else "reward a step",
-        "value": value,
-        "interval": [min(low, value), max(high, value)],
+        "value": estimates[recommended],
+        "interval": interval.tolist(),
         "recommended": recommended,
         "estimates": {name: each if math.isfinite(each) else None for name, each in estimates.items()},
         "effective_sample_size": size,
@@ -94,14 +103,14 @@ def _check_support(log: Log) -> None:
         )
     if agrees < 0.002:
         raise CritterError("The logs do not cover this policy: it takes actions that they never tried.")
-    _check_size(effective_size(log.ratios[chosen]))
+    _check_size(effective_size(log.ratios[chosen]), _LEAST_STEPS)
 
 
-def _check_size(size: float) -> None:
-    if size < LEAST_SIZE:
+def _check_size(size: float, least: int) -> None:
+    if size < least:
         raise CritterError(
             f"The effective sample is too small: the logs are worth {size:.0f} steps of this policy, and an estimate "
-            f"needs {LEAST_SIZE}. Log for longer, or with a policy more like this one."
+            f"needs {least}. Log for longer, or with a policy more like this one."
         )
 
 
@@ -114,6 +123,14 @@ def _coverage(log: Log, weights: np.ndarray, rng: np.random.Generator) -> float:
         np.bincount(places, 2.0 * chosen - 1, count) < 0  # a reflex mostly acts here
     )
     return float(np.average(tried[cells(log.afters[made])] | log.terminal[made], weights=weights))
+
+
+def _halves(count: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """Masks of random halves of the steps, in blocks, each followed by the other half."""
+    blocks = np.arange(count) // _BLOCK
+    for _ in range(_HALVES // 2):
+        half = rng.permutation(blocks[-1] + 1)[blocks] % 2 == 0
+        yield from (half, ~half)
 
 
 def _stretches(log: Log) -> list[np.ndarray]:

@@ -56,7 +56,8 @@ class Arbiter:
 
     def stored(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         """Arrays and facts for a clone's file."""
-        arrays = self._cells._asdict() | {"policies": self._policies, "belief": self.belief, "shown": self._shown}
+        arrays = {"centres": self._cells.centres, "scale": self._cells.scale}
+        arrays |= {"policies": self._policies, "belief": self.belief, "shown": self._shown}
         task = {key: getattr(self.problem.task, key) for key in ("channels", "moves", "effort", "step")}
         return {f"intent.{name}": array for name, array in arrays.items()}, {"intent": task}
 

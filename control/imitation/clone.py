@@ -14,6 +14,8 @@ from critter.robot.errors import CritterError
 from critter.robot.spec import Spec
 
 KIND = "clone"
+_FINEST = 0.02
+"""The share of a channel's range below which its differences are not magnified. They may be of one robot or day."""
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=3600)]
 
 
@@ -88,3 +90,45 @@ class Clone:
             clone = cls(outline, Network(arrays), arrays["shown"], arrays.get("choices"))
             clone.act(np.zeros(len(outline.channels) * (1 + len(outline.memory)))).reshape(len(outline.actions))
         return clone
+
+
+def train(
+    spec: Spec,
+    outline: Outline,
+    inputs: np.ndarray,
+    actions: np.ndarray,
+    choices: np.ndarray | None,
+    rng: np.random.Generator,
+    weights: np.ndarray | None = None,
+) -> Clone:
+    """By cross-entropy where there are choices, and otherwise by squared error."""
+    ranges, (count, width) = {c.name: c.high - c.low for c in spec.channels}, inputs.shape
+    finest = np.resize([_FINEST * ranges.get(name, 0) for name in outline.channels], width)
+    # Recent changes give away the last action. So each step is also shown without them, lest it only repeat that.
+    present = np.arange(width) < len(outline.channels)
+    inputs = np.vstack([inputs, inputs * present])
+    if outline.relative and choices is None:  # and from beside the path, so that it learns to come back to it
+        inputs = np.vstack([inputs, *(inputs + present * rng.normal(0, finest / 2, inputs.shape) for _ in range(3))])
+    network = Network.fresh(inputs, (64, 64, actions.shape[1] if choices is None else len(choices)), rng, finest)
+    clone, copies = Clone(outline, network, np.zeros(0), choices), (len(inputs) // count, 1)
+    targets = np.tile(actions, copies) - clone.base(inputs)
+    weight = np.tile((np.ones(count) if weights is None else weights / weights.mean())[:, None], copies)
+    mean, spread = targets.mean(axis=0), targets.std(axis=0)
+    clone.shown = np.array([actions.min(axis=0), actions.max(axis=0), mean, spread], np.float32)
+    if choices is None:
+        wanted = (targets - mean) / np.maximum(spread, 1e-9)
+    else:
+        wanted = np.eye(len(choices))[np.abs(targets[:, None] - choices).sum(axis=2).argmin(axis=1)]
+
+    def slope(outputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return weight[rows] * ((outputs if choices is None else softmax(outputs)) - wanted[rows])
+
+    network.fit(
+        inputs,
+        slope,
+        int(np.clip(len(inputs) // 5, 1500 if choices is None else 400, 8000)),
+        128,
+        rng,
+        0.0 if outline.relative else 0.1,
+    )
+    return clone

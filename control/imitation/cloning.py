@@ -1,13 +1,14 @@
 """Fitting a clone: which steps count, which channels matter, and the held-out error."""
 
 from collections.abc import Collection, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from critter.control.imitation.clone import Clone, Outline
+from critter.control.imitation.clone import Clone, Outline, train
 from critter.control.imitation.demonstrations import Demonstrations, positions
-from critter.control.imitation.network import Network, softmax
+from critter.control.imitation.network import Network
 from critter.control.imitation.senses import Senses, readable
 from critter.robot.errors import CritterError, suggest
 from critter.robot.spec import Spec
@@ -30,7 +31,7 @@ ECHOES = (
 MOST_CHOICES = 32
 _MEMORY = [0.15, 0.8]
 _REACTION = 0.1
-"""Seconds by which a person's action is taken to come after the reading that it answers."""
+"""Seconds by which a person's action is taken to come after the reading that it answers, unless that fits worse."""
 _BLOCK_SECONDS, _FOLDS = 8.0, 5
 """The last of every five blocks is held out."""
 _WORTH = 0.93
@@ -42,7 +43,7 @@ _SCOUTED = 8000
 
 
 class Lessons(NamedTuple):
-    """Steps to learn from. `inputs` are (steps, 1 + means, channels)."""
+    """Steps to learn from. `inputs` are (steps, 1 + means, channels). `targets` are the actions then, and a little later."""
 
     inputs: np.ndarray
     targets: np.ndarray
@@ -75,16 +76,15 @@ def chosen(shown: Demonstrations, sources: Collection[str]) -> list[np.ndarray]:
 
 
 def gather(shown: Demonstrations, sources: Collection[str]) -> Lessons:
-    late = (
-        0 if positions(shown.spec) or shown.spec.turns else round(_REACTION / shown.period)
-    )  # a joint's later goal would speed it up
+    # A joint's goal from any later would speed it up. That of the next row makes up for the clone's own delay.
+    late = 0 if shown.spec.turns else 1 if positions(shown.spec) else round(_REACTION / shown.period)
     inputs, targets, corrections, reasons = [], [], [], chosen(shown, sources)
     for stretch, why in zip(shown.stretches, reasons, strict=True):
         rows, senses = np.flatnonzero(why == ""), Senses(shown.spec, list(readable(shown.spec)), _MEMORY, shown.period)
         ends = np.append(np.flatnonzero(why != ""), len(why))
         last = ends[np.searchsorted(ends, rows)] - 1
         inputs.append(np.array([senses.step(values) for values in stretch.values], np.float32)[rows])
-        targets.append(stretch.action[np.minimum(rows + late * (stretch.source[rows] != "policy"), last)])
+        targets.append(stretch.action[[rows, np.minimum(rows + late * (stretch.source[rows] != "policy"), last)]])
         corrections.append((stretch.source[rows] == "teleop") & stretch.corrects)
     names, counts = np.unique(np.concatenate([[], *reasons]).astype(str), return_counts=True)
     left_out = {
@@ -99,7 +99,7 @@ def gather(shown: Demonstrations, sources: Collection[str]) -> Lessons:
         )
     block = min(round(_BLOCK_SECONDS / shown.period), steps // _FOLDS)
     held_out = np.arange(steps) // block % _FOLDS == _FOLDS - 1
-    return Lessons(np.concatenate(inputs), np.concatenate(targets), np.concatenate(corrections), held_out, left_out)
+    return Lessons(np.concatenate(inputs), np.hstack(targets), np.concatenate(corrections), held_out, left_out)
 
 
 def named_channels(spec: Spec, names: Sequence[str]) -> list[int]:
@@ -113,7 +113,7 @@ def named_channels(spec: Spec, names: Sequence[str]) -> list[int]:
 def fit_clone(shown: Demonstrations, sources: Collection[str], channels: Sequence[str], seed: int) -> Fitted:
     """The errors are of a first fit, without the held-out steps. The clone that is given then learns from them too."""
     spec, rng, lessons = shown.spec, np.random.default_rng(seed), gather(shown, sources)
-    real, held_out = lessons.targets, lessons.held_out
+    (real, later), held_out = lessons.targets, lessons.held_out
     few = len(np.unique(real.round(4), axis=0)) <= min(MOST_CHOICES, len(held_out) // 10)
     recorded, known = np.isfinite(lessons.inputs).all(axis=(0, 1)), list(readable(spec))
     recorded[len(spec.channels) :] &= recorded[spec.of_kind("wheel")].all()
@@ -125,13 +125,15 @@ def fit_clone(shown: Demonstrations, sources: Collection[str], channels: Sequenc
         changes = real - lessons.inputs[:, 0, joints] if joints else real
         columns = _telling(spec, lessons.inputs, changes, recorded, joints, rng)
     inputs = lessons.inputs[..., columns].reshape(len(held_out), -1)
+    prompt, late = (_scout(lessons.inputs[:, 0, columns], each, seed) for each in (real, later))
+    real = later if joints or _WORTH * late < prompt else real
     blends = "teleop" in sources and not (positions(spec) or any(action.whole for action in spec.actions))
     names = [known[i] for i in columns], [action.name for action in spec.actions]
     outline = Outline(spec.name, *names, shown.period, _MEMORY, bool(joints), blends, shown.origins)
     share = lessons.corrections.mean()
     boost = np.clip(_CORRECTIONS * (1 - share) / max((1 - _CORRECTIONS) * share, 1e-9), 1, 5)
     weights, choices = np.where(lessons.corrections, boost, 1.0), np.unique(real.round(4), axis=0) if few else None
-    trial = train(outline, inputs[~held_out], real[~held_out], choices, rng, weights[~held_out])
+    trial = train(spec, outline, inputs[~held_out], real[~held_out], choices, rng, weights[~held_out])
     predicted, base = trial.act(inputs[held_out]), trial.base(inputs)
     usual = (base + (real - base)[~held_out].mean(axis=0) + 0 * real)[held_out]
     errors, baselines = (np.sqrt(((guess - real[held_out]) ** 2).mean(axis=0)) for guess in (predicted, usual))
@@ -149,34 +151,7 @@ def fit_clone(shown: Demonstrations, sources: Collection[str], channels: Sequenc
             for action, error, baseline in zip(spec.actions, errors, baselines, strict=True)
         },
     }
-    return Fitted(train(outline, inputs, real, choices, rng, weights), facts, real[held_out], predicted)
-
-
-def train(
-    outline: Outline,
-    inputs: np.ndarray,
-    actions: np.ndarray,
-    choices: np.ndarray | None,
-    rng: np.random.Generator,
-    weights: np.ndarray | None = None,
-) -> Clone:
-    """By cross-entropy where there are choices, and otherwise by squared error."""
-    weight = (np.ones(len(inputs)) if weights is None else weights / weights.mean())[:, None]
-    network = Network.fresh(inputs, (64, 64, actions.shape[1] if choices is None else len(choices)), rng)
-    clone = Clone(outline, network, np.zeros(0), choices)
-    targets = actions - clone.base(inputs)
-    mean, spread = targets.mean(axis=0), targets.std(axis=0)
-    clone.shown = np.array([actions.min(axis=0), actions.max(axis=0), mean, spread], np.float32)
-    if choices is None:
-        wanted = (targets - mean) / np.maximum(spread, 1e-9)
-    else:
-        wanted = np.eye(len(choices))[np.abs(targets[:, None] - choices).sum(axis=2).argmin(axis=1)]
-
-    def slope(outputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return weight[rows] * ((outputs if choices is None else softmax(outputs)) - wanted[rows])
-
-    network.fit(inputs, slope, int(np.clip(len(inputs) // 3, 600, 8000)), 128, rng, noise=0.1)
-    return clone
+    return Fitted(train(spec, outline, inputs, real, choices, rng, weights), facts, real[held_out], predicted)
 
 
 def _telling(
@@ -187,7 +162,7 @@ def _telling(
     joints: list[int],
     rng: np.random.Generator,
 ) -> list[int]:
-    """Adds one kind of channel after another, while that lowers the held-out error by enough."""
+    """Adds one kind of channel after another, while that lowers the held-out error by enough. If none does, it takes all."""
     kinds: dict[str, list[int]] = {}
     for i, kind in enumerate(readable(spec).values()):
         if recorded[i] and i not in joints:
@@ -196,14 +171,14 @@ def _telling(
     if not (groups or joints):
         raise CritterError(f"These recordings share no channel with '{spec.name}'.")
     columns, seed = list(joints), int(rng.integers(1 << 32))
-    least = _scout(inputs[..., columns], targets, seed) if columns else np.inf
+    least = _scout(inputs[..., columns] if columns else 0 * targets, targets, seed)
     while groups:
         errors = [_scout(inputs[..., columns + group], targets, seed) for group in groups]
         if min(errors) >= _WORTH * least:
             break
         least = min(errors)
         columns += groups.pop(errors.index(least))
-    return sorted(columns)
+    return sorted(columns or chain(*groups))
 
 
 def _scout(inputs: np.ndarray, targets: np.ndarray, seed: int) -> float:
@@ -219,5 +194,6 @@ def _scout(inputs: np.ndarray, targets: np.ndarray, seed: int) -> float:
         0.0,
     )
     for x, y in folds:
-        error += float(((x @ np.linalg.solve(gram - x.T @ x, moments - x.T @ y) - y) ** 2).sum())
+        guess = x @ np.linalg.solve(gram - x.T @ x, moments - x.T @ y)
+        error += float(((guess.clip(wanted.min(axis=0), wanted.max(axis=0)) - y) ** 2).sum())
     return error

@@ -109,12 +109,11 @@ def usual_terms(problem: Problem) -> list[str]:
     for channel in problem.channels:
         many = channel.kind and channel.bearing is not None and len(spec.of_kind(channel.kind)) >= _FEW
         sizes[f"max({channel.kind})" if many else channel.name] = (channel.low + channel.high) / 2
-    if not (spec.holds or spec.turns):
-        sizes |= {f"action.{action.name}": 0 for action in spec.actions}
+    speeds = [f"action.{action.name}" for action in spec.actions if not (spec.holds or spec.turns)]
     squares = [
         f"({name} {'+-'[mid > 0]} {abs(mid):.4g}) ** 2" if mid else f"{name} ** 2" for name, mid in sizes.items()
     ]
-    return [*(f"rate({spec.channels[i].name})" for i in spec.of_kind("odometer")), *sizes, *squares]
+    return [*(f"rate({spec.channels[i].name})" for i in spec.of_kind("odometer")), *speeds, *sizes, *squares]
 
 
 def _leaving(onward: np.ndarray, policy: np.ndarray, gamma: float) -> np.ndarray:

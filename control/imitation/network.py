@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 Slope = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From a batch's outputs and its rows in the data, to the loss's gradient by those outputs."""
@@ -23,10 +24,12 @@ class Network:
         self._layers = [(arrays[f"weights.{i}"], arrays[f"biases.{i}"]) for i in range(count)]
 
     @classmethod
-    def fresh(cls, inputs: np.ndarray, sizes: tuple[int, ...], rng: np.random.Generator) -> "Network":
-        """Untrained, with the scale of these inputs. The last size is that of its output."""
+    def fresh(
+        cls, inputs: np.ndarray, sizes: tuple[int, ...], rng: np.random.Generator, least: ArrayLike = 0
+    ) -> "Network":
+        """Untrained, with the scale of these inputs, whose spread is taken to be at `least` so much."""
         rows = inputs.reshape(-1, inputs.shape[-1])
-        spread = rows.std(axis=0, dtype=float)
+        spread = np.maximum(rows.std(axis=0, dtype=float), least)
         arrays = {"mean": rows.mean(axis=0, dtype=float), "scale": (spread > 1e-9) / np.maximum(spread, 1e-9)}
         for i, (before, after) in enumerate(pairwise((rows.shape[1], *sizes))):
             gain = 2 if i + 1 < len(sizes) else 0.01

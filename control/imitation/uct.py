@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from critter.control.imitation.clone import Clone, Outline
-from critter.control.imitation.cloning import train
+from critter.control.imitation.clone import Clone, Outline, train
 from critter.control.imitation.world import World
 from critter.robot.kernels import kernel
 
@@ -16,7 +15,7 @@ _DEEPEST = 100
 
 
 class Uct:
-    """A simulated step is one of the recorded ones from that cell by that move. A cell has one node, however reached."""
+    """A simulated step is one of the recorded ones from that cell by that move. Each cell has one node."""
 
     def __init__(self, world: World, rng: np.random.Generator) -> None:
         self._world, self._rng, self._gamma = world, rng, world.problem.task.gamma
@@ -113,7 +112,7 @@ class UctSchool:
         moves = self._world.problem.moves
         inputs = np.nan_to_num([lesson.values[self._columns] for lesson in lessons])
         actions = np.array([moves.action(lesson.move, lesson.values) for lesson in lessons])
-        return train(self._outline, inputs, actions, moves.table, self._rng)
+        return train(self._world.problem.spec, self._outline, inputs, actions, moves.table, self._rng)
 
     def agreement(self, pupil: Clone, lessons: Sequence[Lesson]) -> float:
         return float(np.mean([self._move(pupil, lesson.values) == lesson.move for lesson in lessons]))

@@ -26,10 +26,9 @@ class World:
         before, after = (problem.observe(np.array([t[i].values for t in transitions])) for i in (0, 5))
         self.moves = np.array([problem.moves.nearest(t.action, t.state.values) for t in transitions])
         count = min(max(len(before) / _TRIES / len(set(self.moves)), 20), _MOST_CELLS, (_MOST_ENTRIES / n_moves) ** 0.5)
-        cells = Cells.fit(before, int(count), rng)
-        _, self._examples = np.unique(cells(before), return_index=True)
-        self.cells = cells._replace(centres=cells.centres[cells(before[self._examples])])
+        self.cells = Cells.fit(before, int(count), rng)
         self.before, self.after = self.cells(before), self.cells(after)
+        self._examples = dict(zip(self.before.tolist(), transitions, strict=True))
         self.terminal = np.array([t.terminal for t in transitions])
         self.tries = self.count(np.ones(len(before)))
         """For each cell and move."""
@@ -53,6 +52,6 @@ class World:
         seen = [work_out(t.after.values, t.action, t.state.values, t.after.t - t.state.t) for t in self.transitions]
         means = np.dstack([self.count(column) for column in np.nan_to_num(seen).T]) / self.tries.clip(1)[..., None]
         for cell, move in np.argwhere(self.tries == 0):
-            still = self.transitions[self._examples[cell]].state.values
+            still = self._examples[cell].state.values
             means[cell, move] = work_out(still, problem.moves.action(move, still), still, problem.task.step)
         return np.nan_to_num(means)

@@ -22,7 +22,7 @@ from critter.robot.spec import Spec
 
 KIND = "push"
 OUTPUTS = 4
-"""A push's rating; then what it is expected to do, for the tracker: the centre's shift along and across, and the turn."""
+"""A push's rating; then, for the tracker, the expected shift along and across it, and the turn."""
 _OFFERED, _CHECKED = 96, 4
 _TRIES = 4
 _COARSE = 3

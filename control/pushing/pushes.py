@@ -59,7 +59,7 @@ class Reach:
         return piece.centre + ways[:, None] * (np.column_stack([starts, meets + travels]) + 1j * offsets[:, None])
 
     def allows(self, lines: np.ndarray, clearance: np.ndarray, futile: ArrayLike = ()) -> np.ndarray:
-        """Whether the tool can follow each line, and come down at its start on bare table, away from `futile` starts."""
+        """Whether the tool can follow each line, and come down at its start on bare table, not at a `futile` one."""
         ways = headings(lines)[:, None]
         along = (
             lines[:, :1] + (lines[:, 1:] - lines[:, :1]) * np.linspace(0, 1, 3) - ways * self.blade[1] / 2 - self.axis

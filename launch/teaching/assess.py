@@ -20,7 +20,7 @@ from critter.launch.schema import Launch, read_launch
 from critter.launch.teaching.inputs import Paths, learn_table, paths_of, recordings_of, stored_table
 from critter.launch.wiring import Part, Plan
 from critter.robot.errors import CritterError
-from critter.robot.messages import Command, Observation
+from critter.robot.messages import Command, Glance, Observation, Weights
 from critter.robot.node import Context, Node
 from critter.robot.settings import WallTask, convert, read_toml
 from critter.robot.spec import Robot, Spec
@@ -63,7 +63,7 @@ def assess(
     log = read_log((((o for _, o in r.read(Observation)), _node(plan, part, context)) for r in recordings), task)
     verdict = judge(log, max(1, round(seconds / step)), np.random.default_rng(seed))
     notes = [
-        f"Actions are continuous, so it is judged as if noise of {BLUR / 2:.0%} of their range were added."
+        f"Actions are continuous, so the ratios are as if noise of {BLUR / 2:.0%} of their range were added."
     ] * log.blurred
     notes += [f"Only the first {MOST_STEPS:,} steps of a run are counted."] * (verdict["horizon_steps"] == MOST_STEPS)
     draws = verdict.pop("draws")
@@ -124,12 +124,10 @@ def _actor(plan: Plan, policy: str | Path) -> Part:
     drivers = [part for part in drivers if part.name == "actor"] or drivers
     if len(drivers) != 1:
         raise CritterError(f"{policy} needs one node that drives, or one named 'actor', for there to be a policy.")
-    if needs := [k for k in drivers[0].kind.inputs if k.__name__ not in ("Observation", "Weights", "Glance")]:
-        if missing := [kind.__name__ for kind in needs if kind not in drivers[0].kind.optional_inputs]:
-            raise CritterError(
-                f"'{drivers[0].name}' acts on {missing[0]} messages, and only observations are replayed."
-            )
-    if drivers[0].kind.learns() and not plan.launch.load:
+    kind = drivers[0].kind
+    if missing := [each for each in kind.inputs if each not in (Observation, Weights, Glance, *kind.optional_inputs)]:
+        raise CritterError(f"'{drivers[0].name}' acts on {missing[0].__name__}, and only observations are replayed.")
+    if kind.learns() and not plan.launch.load:
         raise CritterError(f"{policy} has learnt nothing yet. Give a run's folder as the policy, or add --load RUN.")
     return drivers[0]
 

@@ -11,6 +11,7 @@ _ESTIMATORS = {
     "weighted_per_decision": "weighted per-decision importance sampling",
     "doubly_robust": "doubly robust",
     "stationary_ratio": "stationary ratio",
+    "stitched": "stitched",
 }
 _LISTED = 12
 
@@ -38,7 +39,7 @@ def imitation_warnings(summary: Summary) -> list[str]:
             summary["held_out_error"] > 0.9
         ),
         "The reward explains little of what was done. Give other goals or terms, or add a run that explores.": (
-            summary.get("explained", 1) < 0.05
+            summary.get("explained", 1) < 0.02
         ),
     }
     return [text for text, holds in warnings.items() if holds]
