@@ -88,11 +88,20 @@ class ActionValues:
             self.weights[row(step.after, int(later.argmax()))] -= alpha * discount * (1 - self.lam) * along
             self.trace.move(corrections, np.array([CORRECTION_RATE * alpha * error]))
             corrections[taken] -= CORRECTION_RATE * alpha * expected
-        if self._averages:
-            self.average += _AVERAGE_RATE * self.alpha * error
+        self.follow_average(error, 1)
         if step.terminal:
             self.trace.clear()
         return error
+
+    def follow_average(self, errors: float, count: int) -> None:
+        """From the sum of so many updates' errors. Planning's count too, or all values would drift together."""
+        if self._averages and count:
+            self.average += (1 - (1 - _AVERAGE_RATE * self.alpha) ** count) * errors / count
+
+
+def settling(steps: int, halved_after: float) -> float:
+    """The share of its first step size that a learner still uses."""
+    return max(0.1, 1 / (1 + steps / halved_after))
 
 
 def row(features: np.ndarray, move: int) -> np.ndarray:

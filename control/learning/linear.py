@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from critter.control.curiosity.successor import SuccessorBonus
-from critter.control.learning.action_values import ActionValues, Rule, Step, epsilon_greedy, values_of
+from critter.control.learning.action_values import ActionValues, Rule, Step, epsilon_greedy, settling, values_of
 from critter.control.learning.method import Discrete, Method, Policy, refill
 from critter.control.learning.problem import Features, Problem, State
 from critter.control.learning.task import LearnTask
@@ -24,6 +24,7 @@ from critter.robot.settings import Fraction, Positive
 _REMEMBERED_STEPS = 20_000
 _MOST_WEIGHTS = 20_000_000
 _MOST_OPTIONS = 16
+_STRETCH = 8
 
 
 class TileSettings(LearnTask, frozen=True):
@@ -42,7 +43,6 @@ class ValueSettings(TileSettings, frozen=True):
     """Of planning, for each step."""
     sharing: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.4
     """How much of what replay learns of a move carries over to like moves."""
-    stretch: int = 8
     settling_steps: Positive = 300.0
     """The step size is halved after this many, and goes on falling to a tenth."""
     novelty: Annotated[float, msgspec.Meta(ge=0)] = 0.0
@@ -152,7 +152,7 @@ class QLearning(Method):
             critic = task.termination == "critic"
             return Options(values, rng, n_active, _REMEMBERED_STEPS, len(self._subtasks), task.bonus, critic)
         planner = SAMPLE_MODELS[task.planning](values, rng, (1, n_active), _REMEMBERED_STEPS)
-        planner.likeness, planner.stretch = self.problem.moves.likeness(task.sharing), task.stretch
+        planner.likeness, planner.stretch = self.problem.moves.likeness(task.sharing), _STRETCH
         return planner
 
 
@@ -166,11 +166,6 @@ class ExpectedSarsa(QLearning):
 
 class GreedyGQ(QLearning):
     rule = "greedy-gq"
-
-
-def settling(steps: int, halved_after: float) -> float:
-    """The share of its first step size that a learner still uses."""
-    return max(0.1, 1 / (1 + steps / halved_after))
 
 
 def _usual_subtasks(problem: Problem) -> list[str]:

@@ -20,6 +20,8 @@ METHODS = {
     "expected-sarsa": "critter.control.learning.linear:ExpectedSarsa",
     "greedy-gq": "critter.control.learning.linear:GreedyGQ",
     "actor-critic": "critter.control.learning.actor_critic:ActorCritic",
+    "dqn": "critter.control.learning.neural.methods:DQN",
+    "sac": "critter.control.learning.neural.methods:SoftActorCritic",
 }
 AT_LIMIT = 1 - 1e-5
 """A part of a continuous action that is this large has been clipped."""

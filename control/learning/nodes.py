@@ -25,6 +25,7 @@ _WEIGHTS = "learn"
 _BYTES_A_SECOND = 500e3
 """Weights are published at about this rate, and at least once in each report."""
 _REPORT_SECONDS = 1.0
+_DIVERGED = 1e30
 _RECENT_STEPS, _RECENT_EPISODES = 600, 20
 
 
@@ -146,6 +147,8 @@ class Learner(_PolicyNode):
         if now >= self._publish_due:
             self._publish_due = now + (_REPORT_SECONDS if self.context.frozen else self._publish_seconds) - early
             self.method.publish()
+            if not max(self.policy.weights.max(), -self.policy.weights.min()) < _DIVERGED:
+                raise CritterError(f"'{self.context.name}' has diverged. Lower learn.step_size, or try another method.")
             yield Weights(_WEIGHTS, self.policy.steps, self.policy.weights.astype(np.float32))
         if now >= self._report_due:
             self._report_due = now + _REPORT_SECONDS - early

@@ -88,7 +88,9 @@ class Sweeping(DynaQ):
 
     def _sweep(self, changed: int, count: int) -> None:
         numbers = changed, count, float(self.values.alpha), _THRESHOLD * self.values.scale
-        self.backups += _sweep(*self.model(), self._starts, self._leading, self._queue, *numbers)
+        errors, done = _sweep(*self.model(), self._starts, self._leading, self._queue, *numbers)
+        self.values.follow_average(errors, done)
+        self.backups += done
 
 
 SAMPLE_MODELS: dict[str, Callable[[ActionValues, np.random.Generator, tuple[int, int], int], Replay]] = {
@@ -115,9 +117,12 @@ def _sweep(
     count: int,
     alpha: float,
     threshold: float,
-) -> int:
-    """Queue what follows from a change at one place, if any, and make up to `count` backups. Returns how many."""
-    leaves, done = len(queue) // 2, 0
+) -> tuple[float, int]:
+    """Queue what follows from a change at one place, if any, and make up to `count` backups.
+
+    Returns the sum of their errors, and how many they were.
+    """
+    leaves, errors, done = len(queue) // 2, 0.0, 0
     while True:
         for slot in range(-1, leading.shape[1] if changed >= 0 else -1):
             k = changed if slot < 0 else leading[starts[changed], slot]
@@ -129,11 +134,12 @@ def _sweep(
                     node //= 2
                     queue[node] = max(queue[2 * node], queue[2 * node + 1])
         if done == count or queue[1] == 0:
-            return done
+            return errors, done
         node = 1
         while node < leaves:
             node = 2 * node + (queue[2 * node] < queue[2 * node + 1])
         changed, done = node - leaves, done + 1
         error = error_of(weights, taken, after, outcomes, later, epsilon, average, changed)[0]
+        errors += error
         for j in range(taken.shape[1]):
             weights[taken[changed, j]] += alpha / taken.shape[1] * error

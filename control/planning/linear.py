@@ -6,7 +6,7 @@ from critter.control.learning.action_values import ActionValues, Step
 from critter.control.planning.planner import Planner
 from critter.robot.kernels import kernel
 
-MOST_FEATURES = 500
+MOST_FEATURES = 600
 """Each model has a number for every pair of features."""
 
 
@@ -16,7 +16,9 @@ class LinearDyna(Planner):
     It backs up the best of them into a state value, and each into its move's value, at states that it has seen.
     """
 
-    model_rate = 0.3
+    backup_rate = 0.5
+    """An expectation has no noise to average out, so this need not fall as the learner's step size does."""
+    model_rate = 0.1
     """The least step size. Until a feature has been seen that often, its part of a model is a plain mean."""
 
     def __init__(
@@ -28,6 +30,8 @@ class LinearDyna(Planner):
         self.state_weights = np.zeros(n_features)
         self.models = np.zeros((n_models, n_features, n_features + 1), np.float32)
         """The moves' and then the options'. The last column is the reward."""
+        # At first nothing moves. From zeros, errors in the rows' sums would swamp the differences between moves.
+        self.models[:, :, :-1] = values.gamma * np.eye(n_features)
         self.counts = np.zeros((n_models, n_features))
         self.states = np.zeros((capacity, n_active), np.int64)
         self.seen = 0
@@ -52,8 +56,9 @@ class LinearDyna(Planner):
 
     def back_up(self, states: np.ndarray) -> None:
         values = self.values
-        numbers = values.n_moves, float(values.alpha), float(values.average)
-        _back_up(self.models, self.counts, self.state_weights, values.weights, states, *numbers)
+        numbers = values.n_moves, self.backup_rate, float(values.average)
+        errors = _back_up(self.models, self.counts, self.state_weights, values.weights, states, *numbers)
+        values.follow_average(errors, len(states))
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {"models": self.models, "model_counts": self.counts, "state_weights": self.state_weights}
@@ -83,8 +88,9 @@ def _back_up(
     n_moves: int,
     alpha: float,
     average: float,
-) -> None:
-    rate, n_features = alpha / states.shape[1], len(state_weights)
+) -> float:
+    """Returns the sum of the errors in the states' values."""
+    rate, n_features, errors = alpha / states.shape[1], len(state_weights), 0.0
     for k in range(len(states)):
         best, value = -np.inf, 0.0
         for m in range(len(models)):
@@ -107,3 +113,5 @@ def _back_up(
             best -= state_weights[i]
         for i in states[k]:
             state_weights[i] += rate * best
+        errors += best
+    return errors

@@ -52,7 +52,7 @@ class Replay(Planner):
         values = self.values
         extra = np.zeros(len(places)) if bonuses is None else bonuses
         rates = float(values.alpha), CORRECTION_RATE, self.likeness, float(values.lam) * (self.stretch > 1)
-        _back_up(*self.model(), values.corrections, places, extra, *rates)
+        values.follow_average(_back_up(*self.model(), values.corrections, places, extra, *rates), len(places))
 
     def model(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, float, float]:
         """The first arguments of `error_of`."""
@@ -73,13 +73,12 @@ def error_of(
     k: int,
 ) -> tuple[float, int]:
     """The one-step error of a stored transition, and the best move after it. `later` is room for the moves' values."""
-    n_moves, shared = len(later), after.shape[1] == 1
-    for move in range(n_moves):
-        later[move] = 0.0 if shared else _total(weights, after[k, move])
-    for j in range(after.shape[2] * shared):
-        first = np.uint64(after[k, 0, j])  # unsigned, so that the loop needs no test for a negative index
+    n_moves = len(later)
+    if after.shape[1] == 1:
+        _fill_values(weights, after[k, 0], 0, later)
+    else:
         for move in range(n_moves):
-            later[move] += weights[first + np.uint64(move)]
+            later[move] = _total(weights, after[k, move])
     best, mean = 0, 0.0
     for move in range(n_moves):
         mean += later[move] / n_moves
@@ -91,11 +90,38 @@ def error_of(
 
 
 @inlined
+def _fill_values(weights: np.ndarray, active: np.ndarray, offset: int, values: np.ndarray) -> None:
+    """Of all moves, from the features of the move `offset`."""
+    for move in range(len(values)):
+        values[move] = 0.0
+    for j in range(len(active)):
+        first = np.uint64(active[j] - offset)  # unsigned, so that the loop needs no test for a negative index
+        for move in range(len(values)):
+            values[move] += weights[first + np.uint64(move)]
+
+
+@inlined
 def _total(weights: np.ndarray, active: np.ndarray) -> float:
     total = 0.0
     for j in range(len(active)):
         total += weights[active[j]]
     return total
+
+
+@inlined
+def _share(
+    weights: np.ndarray, active: np.ndarray, likeness: np.ndarray, steps: np.ndarray, rate: float, error: float
+) -> None:
+    """No other move is lifted above this one's target: one that is never tried could be lifted without end."""
+    move = active[0] % len(steps)
+    _fill_values(weights, active, move, steps)
+    target = steps[move] + error
+    for other in range(len(steps)):
+        steps[other] = rate * likeness[move, other] * min(error, max(target - steps[other], 0.0))
+    for j in range(len(active)):
+        first = np.uint64(active[j] - move)
+        for other in range(len(steps)):
+            weights[first + np.uint64(other)] += steps[other]
 
 
 @kernel
@@ -114,26 +140,25 @@ def _back_up(
     correction_rate: float,
     likeness: np.ndarray,
     lam: float,
-) -> None:
+) -> float:
+    """Returns the sum of the errors."""
     rate, shared = alpha / taken.shape[1], after.shape[1] == 1
-    left, previous = 0.0, 0
+    left, previous, errors = 0.0, 0, 0.0
     for n, k in enumerate(places):
         error, best = error_of(weights, taken, after, outcomes, later, epsilon, average, k)
         continues = lam > 0
         for j in range(taken.shape[1] * continues):
             continues &= taken[previous, j] == (after[k, 0, j] + best if shared else after[k, best, j])
         error += bonuses[n] + continues * lam * outcomes[k, DISCOUNT] * left
-        left, previous = (1 - alpha) * error, k
-        move = taken[k, 0] % len(later)
-        for j in range(taken.shape[1]):
-            if not len(likeness):
-                weights[taken[k, j]] += rate * error
-            first = np.uint64(taken[k, j] - move)
-            for other in range(len(likeness)):
-                weights[first + np.uint64(other)] += likeness[move, other] * rate * error
+        left, previous, errors = (1 - alpha) * error, k, errors + error
+        if len(likeness):
+            _share(weights, taken[k], likeness, later, rate, error)
+        for j in range(0 if len(likeness) else taken.shape[1]):
+            weights[taken[k, j]] += rate * error
         if len(corrections):
             expected = _total(corrections, taken[k])
             for j in range(taken.shape[1]):
                 i = after[k, 0, j] + best if shared else after[k, best, j]
                 weights[i] -= rate * outcomes[k, DISCOUNT] * expected
                 corrections[taken[k, j]] += correction_rate * rate * (error - expected)
+    return errors
