@@ -1,6 +1,6 @@
 """A distilled push policy beside the planner that taught it, on the same episodes.
 
-Deciding is the one span that differs: from the tracked scene to the chosen push. It is timed here in CPU time, for both.
+Deciding is the one span that differs: from the tracked scene to the chosen push. Both are timed in CPU time.
 A whole plan also decodes the picture and tracks the objects, and for the planner draws what it imagines.
 """
 

@@ -1,6 +1,6 @@
-"""Five minutes of scripted teleop, cloned, in unseen rooms; then corrected by takeovers. And a crawler's reward, inferred.
+"""Five minutes of scripted teleop, cloned, in unseen rooms; then corrected by takeovers.
 
-The default seeds were not used in tuning.
+The part `intent` infers what a crawler's driver wanted, and pursues it. The default seeds were not used in tuning.
 """
 
 import argparse
@@ -36,8 +36,9 @@ def walls(seed: int) -> None:
         found = [run("imitate", seconds=60, seed=room, set=WALL, **how).summary for room in rooms]
         band, speed, contacts = np.array([[s[key] for key in ("in_band", "wall_speed", "contacts")] for s in found]).T
         print(
-            f"{seed} {name:10} in band {band.mean():.1%} (worst {band.min():.1%}), {speed.mean():.3f} m/s, {contacts.sum():.0f} "
-            f"contacts; {summary['correction_seconds']:.0f} s of corrections; {took:.1f} CPU-s to train",
+            f"{seed} {name:10} in band {band.mean():.1%} (worst {band.min():.1%}), {speed.mean():.3f} m/s, "
+            f"{contacts.sum():.0f} contacts; {summary['correction_seconds']:.0f} s of corrections; "
+            f"{took:.1f} CPU-s to train",
             flush=True,
         )
         how |= {"nodes": {"person": WallDriver}, "set": WALL | {"person.supervises": True}, "seconds": 30}

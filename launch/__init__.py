@@ -7,9 +7,20 @@ if TYPE_CHECKING:
     from critter.launch.experiments.evaluate import evaluate
     from critter.launch.experiments.train import train
     from critter.launch.runner import Result, run
+    from critter.launch.teaching.assess import assess
+    from critter.launch.teaching.distil import distil
+    from critter.launch.teaching.imitate import imitate
 
-__all__ = ["Result", "evaluate", "run", "train"]
-_MODULES = {"Result": "runner", "run": "runner", "evaluate": "experiments.evaluate", "train": "experiments.train"}
+__all__ = ["Result", "assess", "distil", "evaluate", "imitate", "run", "train"]
+_MODULES = {
+    "Result": "runner",
+    "run": "runner",
+    "evaluate": "experiments.evaluate",
+    "train": "experiments.train",
+    "imitate": "teaching.imitate",
+    "distil": "teaching.distil",
+    "assess": "teaching.assess",
+}
 
 
 def __getattr__(name: str) -> Any:

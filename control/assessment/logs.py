@@ -27,7 +27,9 @@ _ALIKE = 0.03
 """The share of an action's range within which two are the same choice."""
 _MOST_CHOICES = 256
 _POSES = np.array([[0, 0, 0], [0.12, 0, 0]])
-_AT_ONCE, _SAMPLES = 2000, 4
+_FINE = np.array([[0.08], [1.0]])
+"""A wall task's errors in gap and heading are squashed about these sizes."""
+_AT_ONCE, _SAMPLES, _FIRST = 2000, 4, 5
 
 
 @runtime_checkable
@@ -141,27 +143,21 @@ def _continuous(actions: np.ndarray, logged: np.ndarray, problem: Problem) -> bo
 
 
 def _steps(observations: Iterable[Observation], node: Node, task: Task) -> Iterator[_Step]:
-    transitions, view, stream = Transitions(task.problem), _View(task), iter(observations)
-    unseen: list[Observation] = []
+    transitions, view, stream, rng = (
+        Transitions(task.problem),
+        _View(task, node),
+        iter(observations),
+        node.context.rng(),
+    )
     fresh, count, episodic = True, 0, bool(task.problem.spec.of_kind("terminal"))
-    here: Any = None
-    rng = node.context.rng()
-    if (learnt := isinstance(node, Actor)) and node.policy.pictures:
-        raise CritterError("This policy acts on pictures, which logs do not keep.")
     while batch := list(islice(stream, _AT_ONCE)):
-        unseen += batch
+        view.unseen += batch
         for transition in transitions.feed(batch):
-            ahead = []
-            for state in (transition.state, transition.after):
-                if here is None or state.seq != here[0]:
-                    cut = next((i for i, each in enumerate(unseen) if each.seq == state.seq), 0) + 1
-                    seen, unseen = unseen[:cut], unseen[cut:]
-                    here = state.seq, *view.look(seen, transition), None if learnt else _answer(node, seen)
-                if not ahead:
-                    wanted, chance = _opinion(node, transition, here[-1], rng)
-                ahead.append(here)
-            (_, before, _, _), (_, after, reward, _) = ahead
-            yield _Step(transition, before, after, reward, wanted, chance, fresh if episodic else count < 5)
+            before = view.at(transition.state.seq)
+            wanted, chance = _opinion(node, transition, view.answer, rng)
+            after = view.at(transition.after.seq)
+            reward = view.walls.reward() if view.walls else transition.reward
+            yield _Step(transition, before, after, reward, wanted, chance, fresh if episodic else count < _FIRST)
             fresh, count = transition.terminal or transition.truncated, count + 1
 
 
@@ -192,21 +188,34 @@ def _opinion(
 
 
 class _View:
-    """A state is what the task sees, and the action in force, since motors take time to answer."""
+    """Goes through a run, showing it to the policy's node.
 
-    def __init__(self, task: Task) -> None:
-        self._problem, self._wall, spec = task.problem, task.wall, task.problem.spec
-        self._walls = task.wall and (surroundings_for(spec, task.wall), WallProblem(spec, task.wall))
+    A state is what the task sees, and the action in force, since motors take time to answer.
+    """
 
-    def look(self, observations: list[Observation], transition: Transition) -> tuple[np.ndarray, float]:
-        """The state at the last of these, and the reward of a transition that ends there."""
-        newest = observations[-1]
-        if self._walls and self._wall:
-            surroundings, problem = self._walls
-            surroundings.update(observations)
-            problem.update(observations)
-            errors = follow_error(surroundings.probe(_POSES), self._wall)
-            seen, reward = (errors / (np.abs(errors) + np.array([[0.08], [1.0]]))).ravel(), problem.reward()
-        else:
-            seen, reward = self._problem.observe(newest.values), transition.reward
-        return np.append(seen, [] if self._problem.spec.turns else newest.action), reward
+    def __init__(self, task: Task, node: Node) -> None:
+        self._task, self._node, spec = task, node, task.problem.spec
+        if isinstance(node, Actor) and node.policy.pictures:
+            raise CritterError("This policy acts on pictures, which logs do not keep.")
+        self.walls = task.wall and WallProblem(spec, task.wall)
+        self._surroundings = task.wall and surroundings_for(spec, task.wall)
+        self.unseen: list[Observation] = []
+        self.answer: np.ndarray | None = None
+        """The node's, to the last observation that it was shown."""
+        self._seq, self._state = -1, np.zeros(0)
+
+    def at(self, seq: int) -> np.ndarray:
+        """Go on to this observation, and give its state."""
+        if seq == self._seq:
+            return self._state
+        cut, (problem, wall) = next((i for i, each in enumerate(self.unseen) if each.seq == seq), 0) + 1, self._task
+        passed, self.unseen = self.unseen[:cut], self.unseen[cut:]
+        self.answer = None if isinstance(self._node, Actor) else _answer(self._node, passed)
+        seen = problem.observe(passed[-1].values)
+        if wall and self.walls and self._surroundings:
+            self.walls.update(passed)
+            self._surroundings.update(passed)
+            errors = follow_error(self._surroundings.probe(_POSES), wall)
+            seen = (errors / (np.abs(errors) + _FINE)).ravel()
+        self._seq, self._state = seq, np.append(seen, [] if problem.spec.turns else passed[-1].action)
+        return self._state

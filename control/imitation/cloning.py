@@ -43,7 +43,7 @@ _SCOUTED = 8000
 
 
 class Lessons(NamedTuple):
-    """Steps to learn from. `inputs` are (steps, 1 + means, channels). `targets` are the actions then, and a little later."""
+    """Steps to learn from. `inputs` are (steps, 1 + means, channels). `targets` are the actions then, and later."""
 
     inputs: np.ndarray
     targets: np.ndarray
@@ -162,7 +162,7 @@ def _telling(
     joints: list[int],
     rng: np.random.Generator,
 ) -> list[int]:
-    """Adds one kind of channel after another, while that lowers the held-out error by enough. If none does, it takes all."""
+    """Adds one kind of channel at a time, while that lowers the held-out error by enough. If none does, all."""
     kinds: dict[str, list[int]] = {}
     for i, kind in enumerate(readable(spec).values()):
         if recorded[i] and i not in joints:

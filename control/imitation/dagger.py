@@ -3,7 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
-Situation, Lesson, Pupil = TypeVar("Situation"), TypeVar("Lesson"), TypeVar("Pupil")
+Situation = TypeVar("Situation")
+Lesson = TypeVar("Lesson")
+Pupil = TypeVar("Pupil")
 Progress = Callable[[str, int, int | None, str], None]
 
 
@@ -33,7 +35,8 @@ def dagger(
 ) -> tuple[Pupil, list[dict[str, Any]]]:
     """The planner plays the first round, and the pupil the rest. Agreement is on labels that it has not yet seen."""
     lessons: list[Lesson] = []
-    pupil, record = None, []
+    pupil: Pupil | None = None
+    record: list[dict[str, Any]] = []
     for number in range(1, rounds + 1):
         old, wanted = len(lessons), labels * number // rounds
         while len(lessons) < wanted:

@@ -50,8 +50,8 @@ class Demonstrations:
 
     def idle(self, stretch: Stretch) -> np.ndarray:
         """Rows in which nothing is asked of the robot, or nothing new of its joints."""
-        joints = positions(self.spec)
-        if joints:
+        still: Any
+        if joints := positions(self.spec):
             moves = np.abs(np.diff(np.hstack([stretch.action, stretch.values[:, joints]]), axis=0))
             spans = [action.high - action.low for action in self.spec.actions] * 2
             still = np.append(True, (moves <= _STILL * self.period * np.array(spans)).all(axis=1))

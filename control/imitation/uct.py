@@ -99,7 +99,7 @@ class UctSchool:
         self._outline = Outline(spec.name, channels, actions, problem.task.step, [], nudges, False, origins)
 
     def deal(self) -> np.ndarray:
-        return self._world.transitions[self._rng.integers(len(self._world.transitions))].state.values
+        return self._world.transitions[int(self._rng.integers(len(self._world.transitions)))].state.values
 
     def teach(self, values: np.ndarray) -> Lesson:
         return Lesson(values, int(self.planner.values(self._cell(values)).argmax()))

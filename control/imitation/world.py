@@ -23,7 +23,9 @@ class World:
         if len(transitions) < _LEAST:
             raise CritterError(f"A model needs at least {_LEAST} steps, and these runs have {len(transitions)}.")
         self.problem, self.transitions, n_moves = problem, transitions, len(problem.moves)
-        before, after = (problem.observe(np.array([t[i].values for t in transitions])) for i in (0, 5))
+        before, after = problem.observe(np.array([(t.state.values, t.after.values) for t in transitions])).swapaxes(
+            0, 1
+        )
         self.moves = np.array([problem.moves.nearest(t.action, t.state.values) for t in transitions])
         count = min(max(len(before) / _TRIES / len(set(self.moves)), 20), _MOST_CELLS, (_MOST_ENTRIES / n_moves) ** 0.5)
         self.cells = Cells.fit(before, int(count), rng)

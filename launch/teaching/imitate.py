@@ -60,7 +60,7 @@ def imitate(
     fitted = fit_clone(shown, sources, channels, seed)
     summary = {"version": VERSION, "runs": list(map(str, paths)), "sources": list(sources), "seed": seed}
     summary |= fitted.facts | {"origins": shown.origins, "notes": shown.notes}
-    beliefs, stored, pursuit = np.zeros((0, 0)), ({}, {}), {}
+    beliefs, pursuit, arrays, facts = np.zeros((0, 0)), {}, dict[str, np.ndarray](), dict[str, Any]()
     if infers:
         table = learn_table({"channels": _seen(shown.spec, fitted.clone.outline.channels, goals or terms or ())}, set)
         world, theirs = _world(shown, sources, table, seed)
@@ -69,14 +69,16 @@ def imitate(
             if goals
             else infer_reward(world, theirs, terms or usual_terms(world.problem))
         )
-        stored = Arbiter(world.problem, world.cells, intent.policies, intent.belief, world.count(theirs)).stored()
+        arrays, facts = Arbiter(
+            world.problem, world.cells, intent.policies, intent.belief, world.count(theirs)
+        ).stored()
         summary |= {"reward": intent.reward, "explained": intent.explained, "tried": float((world.tries > 0).mean())}
         if goals:
             summary["goals"] = [{"goal": g, "probability": float(p)} for g, p in zip(goals, intent.belief, strict=True)]
             beliefs = beliefs_over_time(world, theirs, intent)
         pursuit = read_launch("learn") | {"description": "Learn to do what the demonstrator wanted"}
         pursuit |= {"robot": robot or shown.spec.name, "learn": table | {"reward": intent.reward}}
-    fitted.clone.save(out, stored[0], **stored[1])
+    fitted.clone.save(out, arrays, **facts)
     if pursuit:
         write_atomically(out / PURSUIT, tomli_w.dumps(pursuit).encode())
     summary["wall_seconds"] = round(time.monotonic() - began, 1)

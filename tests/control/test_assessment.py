@@ -32,7 +32,9 @@ def test_the_estimators_on_three_episodes_of_two_steps():
     assert list(importance_sampling(ratios, actions).values()) == pytest.approx([2.1333, 1.6667, 2.1333, 1.7222], 1e-4)
     assert effective_size(products(ratios)[:, -1]) == pytest.approx(2)
     for weighted in (False, True):
-        assert doubly_robust(ratios, actions, actions + (0.8, 0), np.array([1.6, 0.8]), weighted) == pytest.approx(1.6)
+        assert doubly_robust(
+            ratios, actions, actions + np.array([0.8, 0]), np.array([1.6, 0.8]), weighted
+        ) == pytest.approx(1.6)
 
 
 def ladder(chance, episodic, count=3000):
