@@ -2,14 +2,14 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
+from critter.perception.knowledge.cumulants import Gathered
 from critter.perception.knowledge.outcomes import Outcomes
 from critter.perception.knowledge.policies import Lesson, Policy
+from critter.perception.knowledge.question import Head
 from critter.perception.knowledge.viewpoint import Viewpoint
-from critter.perception.td.bands import Kind
 from critter.perception.td.blend import Blend
 from critter.perception.td.forecaster import first_step
 from critter.perception.td.horde import Demons, Features, Method
@@ -28,20 +28,6 @@ class Learning(Settings, frozen=True):
     """Of the action's features together, against all the others'."""
 
 
-class Head(NamedTuple):
-    """One discounted sum. Sorting puts a group together, and within it those that are followed up alike."""
-
-    policy: str
-    gamma: float
-    until: str
-    levels: tuple[float, ...]
-    kind: Kind
-    shown: bool
-    totals: bool
-    question: int
-    weight: float
-
-
 class Group:
     """Its methods take arrays over all of the Horde's heads, and use their own slice."""
 
@@ -50,7 +36,8 @@ class Group:
     ) -> None:
         self.key, gamma, until = heads[0][:3]
         self.heads, self.policy = slice(start, start + len(heads)), policy
-        allowed: tuple[Method, ...] = ("tdrc", "gtd", "td") if policy.off_policy else ("td", "true-online", "autostep")
+        risky = policy.off_policy and gamma > 0  # with nothing to bootstrap from, plain TD cannot diverge
+        allowed: tuple[Method, ...] = ("tdrc", "gtd", "td") if risky else ("td", "true-online", "autostep")
         method = learning.method if learning.method in allowed else allowed[0]
         alpha = first_step(method, learning.step_size) / view.size
         self._demons = Demons(
@@ -90,25 +77,15 @@ class Group:
         return self._demons.value(features)
 
     def follow_up(
-        self,
-        lesson: Lesson | None,
-        gains: np.ndarray,
-        discounts: np.ndarray,
-        latest: np.ndarray,
-        readings: np.ndarray,
-        values: np.ndarray,
-        bands: np.ndarray,
-        learn: bool,
+        self, lesson: Lesson | None, taken: Gathered, values: np.ndarray, bands: np.ndarray, learn: bool
     ) -> None:
         """In place: blend the values, fill in the bands, and strike out gains that the policy did not earn."""
         if self._blend:
             if not lesson:
                 self._blend.break_stream()
             own = self._blended
-            values[own] = self._blend.step(
-                np.nan_to_num(latest[own]), ~np.isnan(readings[own]), values[None, own], learn
-            )[0]
-        followed = bool(lesson and lesson.followed)
+            values[own] = self._blend.step(taken.latest[own], taken.fresh[own] > 0, values[None, own], learn)[0]
+        followed, gains, discounts = bool(lesson and lesson.followed), taken.gains, taken.discounts
         for heads, outcomes, _ in self._outcomes:
             step = gains[heads] if followed else None
             bands[:, heads] = outcomes.step(step, discounts[heads.start], self.policy.features, values[heads], learn)

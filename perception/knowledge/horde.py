@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from critter.perception.formulas import Formulas
-from critter.perception.knowledge.group import Group, Head, Learning
+from critter.perception.knowledge.cumulants import Cumulants
+from critter.perception.knowledge.group import Group, Learning
 from critter.perception.knowledge.policies import Step, make_policy
-from critter.perception.knowledge.question import Question, horizons
+from critter.perception.knowledge.question import Head, Question, horizons
 from critter.perception.knowledge.viewpoint import Viewpoint
 from critter.perception.td.forecaster import settle
 from critter.perception.td.horde import Features
@@ -64,7 +64,18 @@ class Horde:
         self._about = hashlib.sha256(msgspec.json.encode([questions, self._shown])).hexdigest()[:16]
         heads = sorted(
             (
-                Head(repr(q.policy), gamma, q.until or "0", q.levels, q.band_kind, name in checked, q.totals, i, weight)
+                Head(
+                    repr(q.policy),
+                    gamma,
+                    q.until or "0",
+                    q.levels,
+                    q.band_kind,
+                    name in checked,
+                    q.totals,
+                    i,
+                    weight,
+                    q.cumulant,
+                )
                 for i, (name, q) in enumerate(questions.items())
                 for gamma, weight in horizons(q, self._ticks * self._tick)
             )
@@ -80,17 +91,11 @@ class Horde:
             self._groups.append(Group(list(members), start, self._policies[key], self._paces[key][1], view, learning))
         self._parts: list[Viewpoint | Group] = [view, *self._groups]
         self._of_head = np.array([head.question for head in heads])
-        self._cumulants = Formulas([asked[i].cumulant for i in self._of_head], spec)
-        self._stops = Formulas([head.until for head in heads], spec)
-        self._gammas, self._weights, self._totals = (
-            np.array([getattr(head, field) for head in heads]) for field in ("gamma", "weight", "totals")
-        )
-        self._shares = 0.85 * (1 - self._gammas) ** 0.4
+        self._cumulants = Cumulants(heads, spec, self._tick, self._ticks)
+        self._weights = np.array([head.weight for head in heads])
         self._ending = np.array([head.until != "0" for head in heads])
         self._single = np.bincount(self._of_head) == 1
         self._first = np.unique(self._of_head, return_index=True)[1]
-        self._seen = np.full((4, len(heads)), np.nan)
-        """Of each cumulant: the first, the least, the most and the latest."""
         self.steps = 0
         self.restarts = np.zeros(len(asked), int)
         self.answers: np.ndarray = np.zeros(len(asked))
@@ -143,7 +148,7 @@ class Horde:
         return {name: found[name] for name in self.names if name in found}
 
     def save(self) -> dict[str, np.ndarray]:
-        arrays = {"steps": np.array(self.steps), "seen": np.nan_to_num(self._seen), "known": ~np.isnan(self._seen)}
+        arrays = {"steps": np.array(self.steps)} | self._cumulants.save()
         arrays |= {"visits": np.array([paces[0] for paces in self._paces.values()])}
         arrays |= {"followed": np.array([policy.share for policy in self._policies.values()])}
         for k, part in enumerate(self._parts):
@@ -151,7 +156,8 @@ class Horde:
         return arrays
 
     def load(self, arrays: dict[str, np.ndarray]) -> None:
-        self.steps, self._seen = int(arrays["steps"]), np.where(arrays["known"], arrays["seen"], np.nan)
+        self.steps = int(arrays["steps"])
+        self._cumulants.load(arrays)
         for k, key in enumerate(self._policies):
             self._paces[key][0], self._policies[key].share[:] = arrays["visits"][k], arrays["followed"][k]
         for k, part in enumerate(self._parts):
@@ -161,10 +167,15 @@ class Horde:
     def _step(self, observations: list[Observation], learn: bool) -> Answers:
         state, last, view = self._state, observations[-1], self._view
         actions = np.array([observation.action for observation in observations])
-        gains, discounts, readings = self._gather(observations, actions)
-        # A value is learnt as its difference from a share of the present reading, so that offsets do no harm.
-        first = np.nan_to_num(self._seen[0])
-        baselines = np.where(self._totals, 0, first + self._shares * np.nan_to_num(self._seen[3] - first))
+        values, earlier = np.array([o.values for o in observations]), state.last.values if state else None
+        taken = self._cumulants.gather(values, actions, earlier, self.steps)
+        gains, discounts, baselines, least, most = (
+            taken.gains,
+            taken.discounts,
+            taken.baselines,
+            taken.least,
+            taken.most,
+        )
         cumulants = gains + discounts * baselines - (state.baselines if state else np.nan)
 
         action = actions.mean(0, dtype=float)
@@ -181,11 +192,10 @@ class Horde:
                 settle(*self._paces[key], lesson.before.indices, self._step_size)
 
         learnt = np.concatenate([g.learn(lessons[g.key], cumulants, discounts, learn) for g in self._groups])
-        least, most = self._possible()
-        values = np.clip(self._contain(learnt, most - least) + baselines, least, most)
+        values = (self._contain(learnt, most - least + 1e-7 * np.abs(most)) + baselines).clip(least, most)
         bands = np.full((2, len(values)), np.nan)
         for group in self._groups:
-            group.follow_up(lessons[group.key], gains, discounts, self._seen[3], readings, values, bands, learn)
+            group.follow_up(lessons[group.key], taken, values, bands, learn)
         bands = np.clip(bands, np.where(self._ending, least, -np.inf), np.where(self._ending, most, np.inf))
         self._state, self.steps = _State(last, baselines), self.steps + learn
         mixed = [np.bincount(self._of_head, self._weights * row) for row in (values, *bands)]
@@ -193,29 +203,9 @@ class Horde:
         own = [np.where(self._single, row[self._first], np.nan) for row in (gains, discounts)]
         return Answers(last.seq, last.t, self.names, *(row.astype(np.float32) for row in (*mixed, *own)))
 
-    def _gather(self, observations: list[Observation], actions: np.ndarray) -> tuple[np.ndarray, ...]:
-        """What the step adds to each outcome, its discount, and each cumulant now. A stop at any tick of it counts."""
-        values, earlier = np.array([o.values for o in observations]), self._state and self._state.last.values
-        rows = self._cumulants(values, actions, earlier, self._tick)
-        stopped = np.logical_or.accumulate(np.abs(self._stops(values, actions, earlier, self._tick)) > 0)
-        discounts = self._gammas * ~stopped[-1]
-        ends = np.minimum((~stopped).sum(0), len(rows) - 1), np.arange(len(discounts))
-        gains = np.where(self._totals, rows.cumsum(0)[ends] * self._tick, (1 - discounts) * rows[ends])
-        seen, latest = self._seen, np.where(np.isnan(rows[-1]), self._seen[3], rows[-1])
-        seen[0], seen[3] = np.where(np.isnan(seen[0]), latest, seen[0]), latest
-        seen[1], seen[2] = np.fmin(seen[1], np.fmin.reduce(rows)), np.fmax(seen[2], np.fmax.reduce(rows))
-        return gains, discounts, rows[-1]
-
-    def _possible(self) -> tuple[np.ndarray, np.ndarray]:
-        """The least and the most that each answer could be, if no cumulant went beyond what has been seen of it."""
-        least, most = np.nan_to_num(self._seen[1:3])
-        seconds = self._ticks * self._tick / np.maximum(1 - self._gammas, 1 / (self.steps + 1))
-        totals = self._totals
-        return np.where(totals, least.clip(max=0) * seconds, least), np.where(totals, most.clip(0) * seconds, most)
-
     def _contain(self, learnt: np.ndarray, spans: np.ndarray) -> np.ndarray:
         """A head that has diverged starts again, with half its step size."""
-        diverged = ~(np.abs(learnt) <= _DIVERGED * spans + 1e-6 * np.abs(np.nan_to_num(self._seen[0])))
+        diverged = ~(np.abs(learnt) <= _DIVERGED * spans)
         if diverged.any():
             np.add.at(self.restarts, self._of_head[diverged], 1)
             for group in self._groups:

@@ -18,7 +18,7 @@ from critter.robot.spec import Spec, bounds
 
 _SAME, _NEAR = 0.01, 0.15
 """Shares of the actions' ranges: within which two are the same, and at which a step's weight has fallen by e^(1/2)."""
-_RELAPSE = 0.06
+_LEAST_WEIGHT, _RELAPSE = 0.2, 0.06
 _ENOUGH = 0.05
 """The share of recent steps that follow a policy, at which it learns from those alone."""
 _RECENT_STEPS = 3000
@@ -115,7 +115,7 @@ class _Given(_Hold):
         if distance < _SAME:
             return Lesson(before, self.features, 1.0, float(steady), True)
         weight = np.exp(-0.5 * (distance / _NEAR) ** 2) * (1 - self.share[0] / max(self.share[1], 0.1) / _ENOUGH)
-        if not weight > 0.05 or np.isnan(self._wanted).any():
+        if not weight > _LEAST_WEIGHT or np.isnan(self._wanted).any():
             return None
         return Lesson(step.before, step.features(self._wanted + offset), float(weight), float(steady), False, _RELAPSE)
 

@@ -50,6 +50,21 @@ class Question(Settings, frozen=True, omit_defaults=True):
         return tuple(self.band or ())
 
 
+class Head(NamedTuple):
+    """One discounted sum. Sorting puts a group together, and within it those that are followed up alike."""
+
+    policy: str
+    gamma: float
+    until: str
+    levels: tuple[float, ...]
+    kind: Kind
+    shown: bool
+    totals: bool
+    question: int
+    weight: float
+    cumulant: str | float
+
+
 class Horizon(NamedTuple):
     gamma: float
     weight: float

@@ -33,6 +33,11 @@ def first_step(method: str, step_size: float) -> float:
     return step_size * (_NEWNESS**0.5 if method == "autostep" else 1)
 
 
+def present_share(gammas: np.ndarray) -> np.ndarray:
+    """How much of a signal's return is taken to be its present reading, before anything is learnt."""
+    return 0.85 * (1 - gammas) ** 0.4
+
+
 class Forecaster:
     """Learns `(1 - g) * sum_k g^k * signal[t + 1 + k]` for each signal and discount g, in the signal's units.
 
@@ -61,7 +66,7 @@ class Forecaster:
         self._blend = Blend(gammas, n_signals)
         self._step_size = float(step_size)
         self._gammas = np.array(gammas, float)[:, None]
-        self._share = 0.85 * (1 - self._gammas) ** 0.4
+        self._share = present_share(self._gammas)
         self._visits = np.zeros(n_features)
         self._centre = np.full(n_signals, np.nan)
         self._latest, self._reach = np.zeros((2, n_signals))

@@ -95,18 +95,16 @@ class Demons:
         `discount` is that of the state reached, so 0 ends an episode. `ratio` is the action's probability under the
         target policy over that under the behaviour. It scales the old trace too, unless `carry` is given for that.
         """
-        now, later = self.value(features), self.value(following)
-        errors = (np.asarray(cumulants) + discount * later - now).astype(np.float32)
-        known = np.isfinite(errors)
-        errors[~known] = 0
+        now = self.value(features)
+        later = self.value(following) if discount else now
+        errors, rate = _errors(np.full(len(now), cumulants, float), float(discount), now, later, self.gains)
         decay, self._discount = self._discount * self.lam * (ratio if carry is None else carry), float(discount)
-        rate = self.gains * known
         w, z, paces, alpha = self.weights, self._trace, self.paces, np.float32(self.alpha)
         if self.method == "true-online":
             ratio *= 1 - self.alpha * decay * _overlap(z, paces, *features)
             drift, self._promised = (now - self._promised) * bool(decay), later
         self._live = _extend(z, self._live, *features, float(decay), float(ratio))
-        trace = self._live, z[self._live]
+        trace = Features(self._live, z[self._live])
         if self.method == "autostep":
             _autostep(w, self._second, z, self._live, *features, errors * rate, self._meta)
         elif self.method == "true-online":
@@ -130,22 +128,13 @@ class Demons:
         self._second[2:, :, columns] = self.alpha
 
     def _correct(
-        self,
-        trace: tuple[np.ndarray, np.ndarray],
-        features: Features,
-        following: Features,
-        errors: np.ndarray,
-        rate: np.ndarray,
+        self, trace: Features, features: Features, following: Features, errors: np.ndarray, rate: np.ndarray
     ) -> None:
         """TDRC shrinks all of its second weights on every step, which here is one factor in front of them."""
         h, shrink = self._second[0], self._shrink
-        along, here = weighted_sum(h, *trace), weighted_sum(h, *features)
-        _add(
-            self.weights, self.paces, *following, -self.alpha * self._discount * (1 - self.lam) * shrink * rate * along
-        )
         self._shrink *= 1 - min(self._alpha_h, 0.5) * (self.method == "tdrc")
-        _add(h, self.paces, *trace, self._alpha_h / self._shrink * rate * errors)
-        _add(h, self.paces, *features, -self._alpha_h * shrink / self._shrink * rate * here)
+        sizes = self.alpha * self._discount * (1 - self.lam) * shrink, self._alpha_h / self._shrink, shrink
+        _correct(self.weights, h, self.paces, *trace, *features, *following, errors, rate, *sizes)
         if self._shrink < 1e-3:
             h *= self._shrink
             h[np.abs(h) < 1e-20] = 0  # subnormal numbers are slow
@@ -192,6 +181,48 @@ def _add_row(row: np.ndarray, share: float, steps: np.ndarray) -> None:
 def _add(weights: np.ndarray, paces: np.ndarray, indices: np.ndarray, values: np.ndarray, steps: np.ndarray) -> None:
     for k, i in enumerate(indices):
         _add_row(weights[i], paces[i] * values[k], steps)
+
+
+@kernel
+def _correct(
+    weights: np.ndarray,
+    second: np.ndarray,
+    paces: np.ndarray,
+    live: np.ndarray,
+    trace: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray,
+    next_indices: np.ndarray,
+    next_values: np.ndarray,
+    errors: np.ndarray,
+    rate: np.ndarray,
+    step: float,
+    second_step: float,
+    shrink: float,
+) -> None:
+    """The gradient correction, and a step of the second weights towards the expected TD error."""
+    along, here, steps = weighted_sum(second, live, trace), weighted_sum(second, indices, values), np.empty_like(errors)
+    for s in range(len(errors)):
+        along[s] *= -step * rate[s]
+        here[s] *= -second_step * shrink * rate[s]
+        steps[s] = second_step * rate[s] * errors[s]
+    _add(second, paces, live, trace, steps)
+    _add(second, paces, indices, values, here)
+    if step:
+        _add(weights, paces, next_indices, next_values, along)
+
+
+@kernel
+def _errors(
+    cumulants: np.ndarray, discount: float, now: np.ndarray, later: np.ndarray, gains: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """TD errors, and the gains to learn them with. Both are 0 where an error is unknown."""
+    errors, rate = np.empty_like(now), gains.copy()
+    for s in range(len(errors)):
+        errors[s] = cumulants[s] + discount * later[s] - now[s]
+        if not np.isfinite(errors[s]):
+            errors[s] = rate[s] = 0
+    return errors, rate
 
 
 @kernel
