@@ -1,0 +1,1 @@
+"""Methods that learn neural networks. Learning needs torch, and acting does not."""
