@@ -78,7 +78,10 @@ def answers(seed: int) -> None:
         run("questions", seconds=1200, seed=seed + 1000, nodes=nodes, load=learnt, frozen=True, **same)
         said = {message.seq: message for message in heard["questions", Answers]}
         cases = [
-            (seq == began, said[seq], (end - seq) / 100) for began, end in trials for seq in said if began <= seq < end
+            (seq < began + 10, said[seq], (end - seq) / 100)
+            for began, end in trials
+            for seq in said
+            if began <= seq < end
         ]
         for when, chosen in (("the first step", [c for c in cases if c[0]]), ("every step", cases)):
             values, times = np.array([c[1].values for c in chosen]), np.array([c[2] for c in chosen])

@@ -112,7 +112,7 @@ def run(
         raise typer.BadParameter("it goes with --port or --rig", param_hint="--camera")
     options = {"seconds": seconds, "seed": seed, "load": load, "frozen": frozen or None}
     options |= {} if connect else for_robot(robot, port, rig, camera or ()) | desks.changes()
-    options |= for_nodes(table, model=model, episodes=episodes, goal=_goal(goal)) | assignments(changes)
+    options |= for_nodes(table, robot=robot, model=model, episodes=episodes, goal=_goal(goal)) | assignments(changes)
     out, posts = out or desks.folder or new_folder(name), [Stop(clear=True)] * clear_stop
     runs: Iterator[Session]
     tell = partial(print, flush=True)

@@ -42,11 +42,12 @@ def for_nodes(
     table: dict[str, Any],
     classes: Mapping[str, Any] | None = None,
     *,
+    robot: str | None = None,
     model: str | Path | None = None,
     episodes: int | None = None,
     goal: str | Path | Sequence[Sequence[Any]] | None = None,
 ) -> dict[str, Any]:
-    """Changes that give each of these options to every node that has a setting for it."""
+    """Changes that give each of these options to every node that has a setting for it, or to a Gymnasium robot."""
     options: dict[str, tuple[str, Any]] = {"model": ("model", model), "episodes": ("episodes", episodes)}
     if isinstance(goal, str | Path):
         options["goal"] = "picture", goal
@@ -59,6 +60,8 @@ def for_nodes(
         table.pop("seconds", None)
     look_for_modules_in(Path.cwd())
     changes: dict[str, Any] = {}
+    if str(robot or table.get("robot")).startswith("gym:"):
+        changes["sim.episodes"] = options.pop("episodes")[1]
     for option, (key, value) in options.items():
         if value is not None:
             uses = {name: str(node["use"]) for name, node in table.get("nodes", {}).items() if "use" in node}

@@ -97,9 +97,9 @@ def run(
         tables.setdefault("questions", {"use": "questions"}).setdefault("ask", {}).update(
             msgspec.to_builtins(questions)
         )
-    options = {"seconds": seconds, "seed": seed, "load": load, "frozen": frozen}
+    options: dict[str, Any] = {"seconds": seconds, "seed": seed, "load": load, "frozen": frozen}
     options |= for_robot(named(robot) if robot else None, port, rig)
-    shared = for_nodes(table, classes, model=model, episodes=episodes, goal=goal)
+    shared = for_nodes(table, classes, robot=options["robot"], model=model, episodes=episodes, goal=goal)
     plan = prepare(table, {**options, **shared, **(set or {})}, out is not None, classes)
     session = Session(plan, Path(launch).stem, host, Path(out) if out else None)
     result = session.run()

@@ -3,16 +3,28 @@
 import json
 import re
 import shutil
+import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from parts import wait_for
+from parts import CRITTER, wait_for
 from websockets.sync.client import connect
 
 
 def address(output="output.txt"):
     return wait_for(lambda: re.search(r"Dashboard: (\S+)\n", Path(output).read_text()))[1]
+
+
+@contextmanager
+def viewing(folder):
+    """Gives the address of `critter view`."""
+    with Path("view.txt").open("w") as output, subprocess.Popen([*CRITTER, "view", folder], stdout=output) as viewer:
+        try:
+            yield address("view.txt")
+        finally:
+            viewer.terminate()
+    assert viewer.returncode == 0
 
 
 @contextmanager

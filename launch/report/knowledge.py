@@ -49,7 +49,7 @@ class Knowledge:
             page.section("Alarms", "Each was raised when a prediction went on failing.")
             page.table(["Fault", "From (s)", "Until (s)"], self._alarms[:_ALARMS])
         elif watching:
-            page.section("Alarms", "None." if watching[0]["ready"] else "It needs a minute of driving to learn first.")
+            page.section("Alarms", "None." if watching[0]["ready"] else "It needs 45 s of driving to learn first.")
         for sender, messages in self._answers.items():
             page.section(
                 f"Questions ({sender})",

@@ -18,7 +18,8 @@ class Gathered(NamedTuple):
     gains: np.ndarray
     discounts: np.ndarray
     baselines: np.ndarray
-    """A value is learnt as its difference from this share of the present reading, so that offsets do no harm."""
+    """A value is learnt as its difference from this share of the present reading, so that offsets do no harm.
+    It is NaN until there has been a reading."""
     least: np.ndarray
     most: np.ndarray
     """That the answer could be, if no cumulant went beyond what has been seen of it."""
@@ -76,7 +77,7 @@ def _gather(
     out = np.zeros((7, len(gammas)))
     for h, gamma in enumerate(gammas):
         f, stop = columns[h, 0], stops[columns[h, 1]]
-        first = least = most = latest = 0.0
+        first, least, most, latest = np.nan, 0.0, 0.0, 0.0
         if not np.isnan(seen[f, 0]):
             first, least, most, latest = seen[f, 0], seen[f, 1], seen[f, 2], seen[f, 3]
         discount = gamma if stop > last else 0.0

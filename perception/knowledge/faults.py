@@ -10,7 +10,8 @@ from critter.robot.kinematics import odometry_matrix
 from critter.robot.spec import Spec, bounds
 
 PERIOD = 0.1
-WARM_STEPS = 600
+WARM_STEPS = 440
+"""Remembered, which takes 45 s."""
 _JAM_STEPS, _COVER_STEPS, _LAMP_STEPS, _ODD_STEPS = 4, 12, 3, 15
 """For which each must last."""
 _JUMP_STEPS = 3

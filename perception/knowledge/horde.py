@@ -104,7 +104,10 @@ class Horde:
         self._resume_paces()
 
     def feed(self, observations: Iterable[Observation], learn: bool = True) -> list[Answers]:
-        """Take in every observation, in order. Returns the answers at the end of each period among them."""
+        """Take in every observation, in order. Returns the answers at the end of each period among them.
+
+        An answer about a value is NaN until its cumulant has been read.
+        """
         answers = []
         for observation in observations:
             last = self._pending[-1] if self._pending else self._state and self._state.last
@@ -192,13 +195,14 @@ class Horde:
                 settle(*self._paces[key], lesson.before.indices, self._step_size)
 
         learnt = np.concatenate([g.learn(lessons[g.key], cumulants, discounts, learn) for g in self._groups])
-        values = (self._contain(learnt, most - least + 1e-7 * np.abs(most)) + baselines).clip(least, most)
+        values = np.fmin(np.fmax(self._contain(learnt, most - least + 1e-7 * np.abs(most)) + baselines, least), most)
         bands = np.full((2, len(values)), np.nan)
         for group in self._groups:
             group.follow_up(lessons[group.key], taken, values, bands, learn)
         bands = np.clip(bands, np.where(self._ending, least, -np.inf), np.where(self._ending, most, np.inf))
         self._state, self.steps = _State(last, baselines), self.steps + learn
-        mixed = [np.bincount(self._of_head, self._weights * row) for row in (values, *bands)]
+        weights = np.where(np.isnan(baselines), np.nan, self._weights)
+        mixed = [np.bincount(self._of_head, weights * row) for row in (values, *bands)]
         self.answers = mixed[0]
         own = [np.where(self._single, row[self._first], np.nan) for row in (gains, discounts)]
         return Answers(last.seq, last.t, self.names, *(row.astype(np.float32) for row in (*mixed, *own)))

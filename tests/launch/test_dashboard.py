@@ -1,13 +1,12 @@
 """The dashboard in a real browser, as a person would use it."""
 
 import json
-import subprocess
 from pathlib import Path
 
 import msgspec
 import numpy as np
-from browsing import address, chromium, shows
-from parts import CRITTER, started, wait_for, write_room
+from browsing import address, chromium, shows, viewing
+from parts import started, wait_for, write_room
 
 from critter.launch import run
 from critter.robot import Goal, Observation, Predictions, Truth
@@ -121,22 +120,15 @@ def test_record_redo_and_discard_and_then_view_what_was_recorded():
         lifts = [o.values[2] for _, o in recording.between(episodes[1].start, episodes[1].end, Observation)]
         assert np.ptp(path, axis=0).max() < 0.02 < 0.1 < np.ptp(lifts), "the tool rose straight up"
 
-        with (
-            Path("view.txt").open("w") as output,
-            subprocess.Popen([*CRITTER, "view", "data"], stdout=output) as viewer,
-        ):
-            try:
-                page = visit(address("view.txt"))
-                assert page.locator("#episodes li").count() == 3
-                assert not page.locator("#stop").is_visible()
-                page.locator("#episodes button").nth(1).click()
-                wait_for(lambda: float(page.get_attribute("#cameras figure", "data-t")) > episodes[1].start + 0.3)
-                shows(page, "#play", "Play")  # it has reached the end
-                page.fill("#time", "0.55")
-                shows(page, "#clock", "0:00.")
-            finally:
-                viewer.terminate()
-        assert viewer.returncode == 0
+        with viewing("data") as url:
+            page = visit(url)
+            assert page.locator("#episodes li").count() == 3
+            assert not page.locator("#stop").is_visible()
+            page.locator("#episodes button").nth(1).click()
+            wait_for(lambda: float(page.get_attribute("#cameras figure", "data-t")) > episodes[1].start + 0.3)
+            shows(page, "#play", "Play")  # it has reached the end
+            page.fill("#time", "0.55")
+            shows(page, "#clock", "0:00.")
 
 
 class Calibrated(So101):
