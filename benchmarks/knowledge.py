@@ -150,15 +150,18 @@ def faults(seed: int) -> None:
     plan += [{"cover": f"ir_{rng.integers(10)}"}, {"jam": int(rng.integers(3))}]
     plan = [fault | {"at": 90 + 8 * k} | ({} if "lamp" in fault else {"seconds": 3}) for k, fault in enumerate(plan)]
     for launch in ("nexting", "wall-follow-pd"):
-        nodes = {"predictor": None, "alarms": "alarms"}
+        nodes = {"predictor": None, "alarms": "alarms", "tap": Tap}
         raised = run(launch, seconds=125, seed=seed, nodes=nodes, set={"sim.faults": plan}).summary["nodes"]["alarms"]
         for fault in plan:
             what = next(key for key in ("lamp", "cover", "jam") if key in fault)
             name = {"lamp": "moved lamp", "cover": "covered sensor {}", "jam": "jammed wheel motor_speed_{}"}[what]
             delays = [a["t"] - fault["at"] for a in raised["alarms"] if a["name"] == name.format(fault[what])]
             delay = min((delay for delay in delays if 0 <= delay <= 2), default=None)
+            if what == "jam":
+                before = heard["robot", Observation][100 * fault["at"] - 5].values[SPEC.of_kind("wheel")[fault[what]]]
+                what, fault = f"jam of a {'turning' if abs(before) > 1 else 'nearly still'} wheel", {}
             named[what, launch, delay is not None] += 1
-            print(f"{seed}, {launch}, {what} {fault[what]}: {'missed' if delay is None else f'{delay:.1f} s'}")
+            print(f"{seed}, {launch}, {what} {fault.get(what, '')}: {'missed' if delay is None else f'{delay:.1f} s'}")
 
 
 def quiet(seed: int) -> None:

@@ -17,6 +17,8 @@ _SLACK, _TURN_SLACK = 0.06, 0.1
 _MISMATCH = 1.06
 _NEAREST = 0.5
 """Metres. A lamp that is nearer sweeps past too fast to follow, so the brightest light is not judged."""
+_BRIGHT = 0.3
+"""Of the sensors' range. Dimmer light is judged, even if it is the brightest so far."""
 
 
 class LampBearing:
@@ -26,7 +28,7 @@ class LampBearing:
         self.columns = spec.of_kind("light")
         sensors = [spec.channels[i] for i in self.columns]
         self._directions = np.exp(1j * np.array([sensor.bearing for sensor in sensors])) * 4 / len(sensors)
-        self._noise = _NOISE * (sensors[0].high - sensors[0].low)
+        self._noise, self._bright = (share * (sensors[0].high - sensors[0].low) for share in (_NOISE, _BRIGHT))
         self._odometry, self._period = odometry_matrix(spec), period
         self._past: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_STEPS + 1)
         self._pose = np.zeros(2)
@@ -50,9 +52,8 @@ class LampBearing:
         if learn and abs(after) > self._brightest:
             self._brightest = abs(after)
         dimmer, (gone, turned) = min(abs(before), abs(after)), now - then
-        if not self._noise < dimmer or (
-            dimmer > 0.75 * self._brightest and dimmer > 0.8 * max(abs(before), abs(after))
-        ):
+        near = dimmer > max(self._bright, 0.75 * self._brightest, 0.8 * abs(before), 0.8 * abs(after))
+        if near or not self._noise < dimmer:
             return 0.0
         error = abs(np.angle(after / before * np.exp(1j * turned)))
         return float(error / (_SLACK + _TURN_SLACK * abs(turned) + gone / _NEAREST + self._noise / dimmer))
