@@ -1,7 +1,8 @@
 """`assess` on 20 policies, from one log, against what they earn when they are really run.
 
-Each policy learnt for a short or a long time, to go forward or backward, and is frozen or takes some random moves. What
-FOLDER already holds is not done again. The default seed was not used in tuning.
+Each policy learnt for a short or a long time, to go forward or backward, and is frozen or takes some random moves. Last,
+a learner trains on the log alone. What FOLDER already holds is not done again.
+The default seed was not used in tuning.
 """
 
 import argparse
@@ -9,14 +10,14 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+from common import timed
 from scipy.stats import spearmanr
 
-from critter.launch import run
-from critter.launch.teaching.assess import assess
+from critter.launch import assess, run
 from critter.robot import CritterError
 
-REWARD, SECONDS = "rate(distance)", 120
-LEARNT = [(15, 1), (25, 1), (40, 1), (60, 1), (90, 1), (150, 1), (150, 1), (20, -1), (50, -1), (120, -1)]
+REWARD, SECONDS = "rate(distance)", 240
+LEARNT = [(5, 1), (35, 1), (40, 1), (60, 1), (90, 1), (150, 1), (35, -1), (45, -1), (70, -1), (120, -1)]
 """Seconds, and the sign of the reward."""
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -73,3 +74,8 @@ for name in found[0]["estimates"]:
     values = np.array([summary["estimates"][name] for summary in found], float)
     error = np.sqrt(np.mean((values - truths) ** 2))
     print(f"{name:22} rank correlation {spearmanr(values, truths).statistic:5.2f}, RMS error {error:.4f} m/s")
+
+for name, sign in (("forward", 1), ("backward", -1)):
+    if not (offline := options.folder / f"offline-{name}").exists():
+        timed("replay", log, "--set", f"learn.reward={sign} * {REWARD}", "--out", offline)
+    print(f"Learnt from the log alone, to go {name}: {true_value(offline, 0, {}):.4f} m/s")

@@ -11,9 +11,7 @@ import numpy as np
 from common import scratch
 from people import Paddler, WallDriver, drive, record
 
-from critter.launch import run
-from critter.launch.teaching.distil import distil
-from critter.launch.teaching.imitate import imitate
+from critter.launch import distil, imitate, run
 
 WALL = {"wall.side": "right"}
 

@@ -4,12 +4,14 @@ import math
 from collections import deque
 from unittest.mock import patch
 
+import msgspec
 import numpy as np
 
 from critter.control.teleop import Steering
 from critter.control.walls import follow_error, surroundings_for
 from critter.launch import run
-from critter.robot import EVERY, Channel, Command, Node, Observation, Robot, Settings, Spec
+from critter.robot import EVERY, Camera, Channel, Command, Node, Observation, Robot, Settings, Spec
+from critter.robot.messages import Look
 from critter.robot.settings import WallTask
 from critter.robot.spec import bounds
 
@@ -120,6 +122,28 @@ class Rail(Robot):
         return [self.position, self.rng.random()]
 
 
+def mark(t):
+    """Where the green mark beside a `FilmedRail` is. It jumps every 4 s."""
+    return 0.7 * math.sin(2.4 * (t // 4))
+
+
+class FilmedRail(Rail):
+    """Only its camera shows the mark, and a red one that means nothing. How bright it is depends on the seed."""
+
+    spec = msgspec.structs.replace(Rail.spec, name="filmed-rail", camera=Camera(256, 192, 0.0))
+
+    def read(self):
+        self.t = getattr(self, "t", -0.05) + 0.05
+        return super().read()
+
+    def picture(self, shrink):
+        image = self.rng.normal(120, 4, (48, 64, 3))
+        things = (mark(self.t), (40, 200, 60)), (math.cos(self.t), (200, 40, 40)), (self.position, (20, 20, 20))
+        for row, (place, colour) in enumerate(things):
+            image[10 + 12 * row :][:5, round(29 + 28 * place) :][:, :5] = colour
+        return (image * 0.7**self.seed).astype(np.uint8).repeat(4 // shrink, 0).repeat(4 // shrink, 1)
+
+
 class ParkerSettings(Settings):
     place: float = 0.5
     since: float = 0.0
@@ -127,19 +151,21 @@ class ParkerSettings(Settings):
 
 
 class Parker(Node):
-    """Keeps a `Rail` near one place by the keys, and often presses the wrong one."""
+    """Keeps a `Rail` near one place, or its mark, by the keys, and often presses the wrong one."""
 
     Settings = ParkerSettings
     inputs = {Observation: EVERY}
-    outputs = (Command,)
+    outputs = (Command, Look)
 
     def __init__(self, settings, context):
         super().__init__(settings, context)
         self.rng = context.rng()
 
     def step(self, now, inbox):
+        if filmed := self.context.spec.camera:
+            yield Look()
         for observation in inbox[Observation][-1:] if self.settings.since <= now < self.settings.until else ():
-            key = np.sign(self.settings.place - observation.values[0])
+            key = np.sign((mark(now) if filmed else self.settings.place) - observation.values[0])
             yield observation.command([self.rng.integers(-1, 2) if self.rng.random() < 0.4 else key], "teleop")
 
 

@@ -95,12 +95,8 @@ def read_log(runs: Iterable[tuple[Iterable[Observation], Node]], task: Task) -> 
     def column(name: str) -> np.ndarray:
         return np.array([getattr(step if name in _Step._fields else step.transition, name) for step in steps])
 
-    actions, chances, problem, (low, high) = (
-        column("action"),
-        column("chance"),
-        task.problem,
-        bounds(task.problem.spec.actions),
-    )
+    actions, chances, problem = column("action"), column("chance"), task.problem
+    low, high = bounds(problem.spec.actions)
     wanted = np.where(chosen[:, None, None], column("wanted").clip(low, high), actions[:, None])
     logged = np.where(chosen, column("probability"), np.nan)
     if (logged <= 0).any():
@@ -112,27 +108,22 @@ def read_log(runs: Iterable[tuple[Iterable[Observation], Node]], task: Task) -> 
             chances[i] = Gaussian(problem, problem.unit(wanted[i, 0]), spread).probability(actions[i])
     else:
         chances[unsaid] = (np.abs(wanted[:, 0] - actions) <= _ALIKE * (high - low)).all(axis=1)[unsaid]
-    ends, seqs = (
-        column("terminal") | column("truncated"),
-        [(s.transition.state.seq, s.transition.after.seq) for s in steps],
-    )
-    follows = np.append(False, np.array(seqs)[1:, 0] == np.array(seqs)[:-1, 1]) & column("follows")
-    starts = column("starts") if column("starts").any() else ~follows
-    ratios = np.where(chosen, chances / logged, 1.0)
-    states, seen = (column("state"), column("after")), len(steps[0].state) - actions.shape[1] * (not problem.spec.turns)
+    seqs = np.array([(step.transition.state.seq, step.transition.after.seq) for step in steps])
+    follows = np.append(False, seqs[1:, 0] == seqs[:-1, 1]) & column("follows")
     return Log(
-        *states,
-        seen,
-        actions,
-        wanted,
-        column("reward"),
-        ratios,
-        logged,
-        follows,
-        column("terminal"),
-        ends,
-        starts,
-        blurred,
+        states=column("state"),
+        afters=column("after"),
+        seen=len(steps[0].state) - actions.shape[1] * (not problem.spec.turns),
+        actions=actions,
+        wanted=wanted,
+        rewards=column("reward"),
+        ratios=np.where(chosen, chances / logged, 1.0),
+        logged=logged,
+        follows=follows,
+        terminal=column("terminal"),
+        ends=column("terminal") | column("truncated"),
+        starts=column("starts") if column("starts").any() else ~follows,
+        blurred=blurred,
     )
 
 
@@ -143,12 +134,8 @@ def _continuous(actions: np.ndarray, logged: np.ndarray, problem: Problem) -> bo
 
 
 def _steps(observations: Iterable[Observation], node: Node, task: Task) -> Iterator[_Step]:
-    transitions, view, stream, rng = (
-        Transitions(task.problem),
-        _View(task, node),
-        iter(observations),
-        node.context.rng(),
-    )
+    transitions, view = Transitions(task.problem), _View(task, node)
+    stream, rng = iter(observations), node.context.rng()
     fresh, count, episodic = True, 0, bool(task.problem.spec.of_kind("terminal"))
     while batch := list(islice(stream, _AT_ONCE)):
         view.unseen += batch
@@ -195,7 +182,7 @@ class _View:
 
     def __init__(self, task: Task, node: Node) -> None:
         self._task, self._node, spec = task, node, task.problem.spec
-        if isinstance(node, Actor) and node.policy.pictures:
+        if getattr(node.policy if isinstance(node, Actor) else node, "pictures", False):
             raise CritterError("This policy acts on pictures, which logs do not keep.")
         self.walls = task.wall and WallProblem(spec, task.wall)
         self._surroundings = task.wall and surroundings_for(spec, task.wall)

@@ -7,9 +7,13 @@ import numpy as np
 
 from critter.control.imitation.arbiter import Arbiter
 from critter.control.imitation.clone import Clone
-from critter.robot.messages import Command, Message, Metrics, Observation
+from critter.control.imitation.eye import thumbnails
+from critter.robot.messages import Command, Glance, Look, Message, Metrics, Observation
 from critter.robot.node import NEWEST, Context, Inbox, Node
 from critter.robot.settings import Settings
+
+_STALE = 0.5
+"""Seconds after which a picture counts as missing."""
 
 
 class CloneSettings(Settings, frozen=True):
@@ -27,8 +31,8 @@ class CloneActor(Node):
     """Drives as it was shown, by a policy from `critter imitate` or `critter distil`."""
 
     Settings = CloneSettings
-    inputs = {Observation: NEWEST}
-    outputs = (Command, Metrics)
+    inputs = {Observation: NEWEST, Glance: NEWEST}
+    outputs = (Command, Look, Metrics)
     period = 0.05
 
     def __init__(self, settings: CloneSettings, context: Context) -> None:
@@ -42,11 +46,20 @@ class CloneActor(Node):
         self._copied: np.ndarray | None = None
         self._emulated: np.ndarray | None = None
         self._last: Observation | None = None
+        self._glance: Glance | None = None
         self._steps = self._takeovers = self._emulations = 0
 
+    @property
+    def pictures(self) -> bool:
+        return self._clone.eye is not None
+
     def step(self, now: float, inbox: Inbox) -> Iterator[Message]:
+        if self.pictures:
+            self._glance = next(iter(inbox[Glance]), self._glance)
+            yield Look(glance=True)
         for observation in inbox[Observation]:
-            self._takeovers += observation.source == "teleop" != (self._last and self._last.source)
+            was_held = self._last is not None and self._last.source == "teleop"
+            self._takeovers += observation.source == "teleop" and not was_held
             if self._steps % self._every == 0:
                 self._copy(observation)
             if self._arbiter and self._steps % self._steps_in(self._arbiter.problem.task.step) == 0:
@@ -66,7 +79,12 @@ class CloneActor(Node):
         return 1 if self.context.spec.turns else max(1, round(seconds / self.context.period))
 
     def _copy(self, observation: Observation) -> None:
-        inputs, self._copied = self._senses.step(observation.values).ravel(), None
+        values, self._copied = observation.values, None
+        if eye := self._clone.eye:
+            if not self._glance or observation.t - self._glance.t > _STALE:
+                return
+            values = np.append(values, eye(thumbnails([self._glance.image])[0]))
+        inputs = self._senses.step(values).ravel()
         if np.isfinite(inputs).all():
             self._copied = self.context.spec.action()
             self._copied[self._columns] = self._clone.act(inputs)

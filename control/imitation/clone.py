@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from critter.control.imitation.demonstrations import UNKNOWN
+from critter.control.imitation.eye import Eye
 from critter.control.imitation.files import reading_policy, write_policy
 from critter.control.imitation.network import Network, softmax
 from critter.control.imitation.senses import Senses
@@ -33,6 +34,8 @@ class Outline(msgspec.Struct, frozen=True):
     blends: bool = False
     """Where it has choices, it takes their mean by probability, and not the likeliest."""
     origins: list[str] = []
+    colours: Annotated[int, msgspec.Meta(ge=0, le=100)] = 0
+    """How many it follows in the camera's pictures."""
 
 
 class Clone:
@@ -43,6 +46,7 @@ class Clone:
 
     def __init__(self, outline: Outline, network: Network, shown: np.ndarray, choices: np.ndarray | None) -> None:
         self.outline, self.network, self.shown, self.choices = outline, network, shown, choices
+        self.eye: Eye | None = None
         self._joints = [outline.channels.index(name) for name in outline.actions] if outline.relative else []
 
     def base(self, inputs: np.ndarray) -> np.ndarray | float:
@@ -72,22 +76,28 @@ class Clone:
                 f"The policy {name} is for the robot '{outline.robot}', and this is '{spec.name}'. "
                 "Give the right --robot, or teach this one."
             )
+        if self.eye and not spec.camera:
+            raise CritterError(f"The policy {name} needs a camera, and '{spec.name}' has none.")
         try:
             columns = [spec.action_index(action) for action in outline.actions]
-            return Senses(spec, outline.channels, outline.memory, period), columns
+            return Senses(
+                self.eye.added_to(spec) if self.eye else spec, outline.channels, outline.memory, period
+            ), columns
         except CritterError as error:
             raise CritterError(f"The policy {name} does not fit. {error}") from None
 
     def save(self, folder: Path, more: dict[str, np.ndarray] | None = None, **facts: Any) -> None:
         arrays = self.network.arrays() | {"shown": self.shown} | (more or {})
-        choices = {} if self.choices is None else {"choices": self.choices}
-        write_policy(folder, KIND, arrays | choices, msgspec.to_builtins(self.outline) | facts)
+        arrays |= {} if self.choices is None else {"choices": self.choices}
+        arrays |= {"palette": self.eye.palette} if self.eye else {}
+        write_policy(folder, KIND, arrays, msgspec.to_builtins(self.outline) | facts)
 
     @classmethod
     def load(cls, folder: str | Path | None) -> "Clone":
         with reading_policy(folder, KIND) as (arrays, header):
             outline = msgspec.convert(header, Outline)
             clone = cls(outline, Network(arrays), arrays["shown"], arrays.get("choices"))
+            clone.eye = Eye(arrays["palette"].reshape(-1, 3), outline.colours) if outline.colours else None
             clone.act(np.zeros(len(outline.channels) * (1 + len(outline.memory)))).reshape(len(outline.actions))
         return clone
 
@@ -123,12 +133,6 @@ def train(
     def slope(outputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return weight[rows] * ((outputs if choices is None else softmax(outputs)) - wanted[rows])
 
-    network.fit(
-        inputs,
-        slope,
-        int(np.clip(len(inputs) // 5, 1500 if choices is None else 400, 8000)),
-        128,
-        rng,
-        0.0 if outline.relative else 0.1,
-    )
+    steps = int(np.clip(len(inputs) // 5, 1500 if choices is None else 400, 8000))
+    network.fit(inputs, slope, steps, 128, rng, noise=0.0 if outline.relative else 0.1)
     return clone

@@ -8,6 +8,7 @@ import numpy as np
 
 from critter.control.imitation.clone import Clone, Outline, train
 from critter.control.imitation.demonstrations import Demonstrations, positions
+from critter.control.imitation.eye import COLOUR
 from critter.control.imitation.network import Network
 from critter.control.imitation.senses import Senses, readable
 from critter.robot.errors import CritterError, suggest
@@ -35,11 +36,15 @@ _REACTION = 0.1
 _BLOCK_SECONDS, _FOLDS = 8.0, 5
 """The last of every five blocks is held out."""
 _WORTH = 0.93
-"""A kind of channel is read only if it leaves at most this share of the error."""
+"""A kind of channel is read if it leaves at most this share of the error."""
+_TELLING, _NOTICEABLE = 0.25, 0.98
+"""Most of an unsteady person's error is their own. So it is also read if it gives this share of all that is explained,
+and leaves at most that share of the error."""
 _LEAST_STEPS = 40
 _CORRECTIONS = 0.3
 """The share of the weight that corrections are raised to, as far as five times their own."""
 _SCOUTED = 8000
+_RIDGES = np.array([0.02, 0.2, 2])
 
 
 class Lessons(NamedTuple):
@@ -129,7 +134,10 @@ def fit_clone(shown: Demonstrations, sources: Collection[str], channels: Sequenc
     real = later if joints or _WORTH * late < prompt else real
     blends = "teleop" in sources and not (positions(spec) or any(action.whole for action in spec.actions))
     names = [known[i] for i in columns], [action.name for action in spec.actions]
-    outline = Outline(spec.name, *names, shown.period, _MEMORY, bool(joints), blends, shown.origins)
+    eye = shown.eye if any(name.startswith(COLOUR) for name in names[0]) else None
+    outline = Outline(
+        spec.name, *names, shown.period, _MEMORY, bool(joints), blends, shown.origins, eye.followed if eye else 0
+    )
     share = lessons.corrections.mean()
     boost = np.clip(_CORRECTIONS * (1 - share) / max((1 - _CORRECTIONS) * share, 1e-9), 1, 5)
     weights, choices = np.where(lessons.corrections, boost, 1.0), np.unique(real.round(4), axis=0) if few else None
@@ -151,7 +159,9 @@ def fit_clone(shown: Demonstrations, sources: Collection[str], channels: Sequenc
             for action, error, baseline in zip(spec.actions, errors, baselines, strict=True)
         },
     }
-    return Fitted(train(spec, outline, inputs, real, choices, rng, weights), facts, real[held_out], predicted)
+    clone = train(spec, outline, inputs, real, choices, rng, weights)
+    clone.eye = eye
+    return Fitted(clone, facts, real[held_out], predicted)
 
 
 def _telling(
@@ -170,13 +180,15 @@ def _telling(
     groups = [group for kind, group in kinds.items() if kind not in ECHOES] or ([] if joints else list(kinds.values()))
     if not (groups or joints):
         raise CritterError(f"These recordings share no channel with '{spec.name}'.")
+    groups = [group for group in groups if np.ptp(inputs[:, 0, group], axis=0).any()] or groups
     columns, seed = list(joints), int(rng.integers(1 << 32))
-    least = _scout(inputs[..., columns] if columns else 0 * targets, targets, seed)
+    least = unexplained = _scout(inputs[..., columns] if columns else 0 * targets, targets, seed)
     while groups:
         errors = [_scout(inputs[..., columns + group], targets, seed) for group in groups]
-        if min(errors) >= _WORTH * least:
+        gain, best = least - min(errors), min(errors)
+        if best >= (_NOTICEABLE if gain > _TELLING * (unexplained - best) else _WORTH) * least:
             break
-        least = min(errors)
+        least = best
         columns += groups.pop(errors.index(least))
     return sorted(columns or chain(*groups))
 
@@ -188,12 +200,9 @@ def _scout(inputs: np.ndarray, targets: np.ndarray, seed: int) -> float:
     linear, hidden, _ = Network.fresh(rows, (96, 1), np.random.default_rng(seed)).activities(rows)
     features = np.column_stack([linear, hidden, np.full(len(rows), 10.0)])
     folds = list(zip(np.array_split(features, _FOLDS), np.array_split(wanted, _FOLDS), strict=True))
-    gram, moments, error = (
-        features.T @ features + 0.02 * len(rows) * np.eye(features.shape[1]),
-        features.T @ wanted,
-        0.0,
-    )
+    gram, moments, errors = features.T @ features, features.T @ wanted, np.zeros(len(_RIDGES))
+    ridges = _RIDGES[:, None, None] * len(rows) * np.eye(len(gram))
     for x, y in folds:
-        guess = x @ np.linalg.solve(gram - x.T @ x, moments - x.T @ y)
-        error += float(((guess.clip(wanted.min(axis=0), wanted.max(axis=0)) - y) ** 2).sum())
-    return error
+        guesses = x @ np.linalg.solve(gram - x.T @ x + ridges, (moments - x.T @ y)[None])
+        errors += ((guesses.clip(wanted.min(axis=0), wanted.max(axis=0)) - y) ** 2).sum(axis=(1, 2))
+    return float(errors.min())

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from critter.control.imitation.eye import Eye, thumbnails
 from critter.control.learning.problem import Problem, State
 from critter.control.learning.transitions import Transition
 from critter.robot.datasets import open_run
@@ -24,6 +25,7 @@ FAILURE = "failure"
 _DRIVERS = "teleop", "policy", ""
 _RATE = 20.0
 _LONGEST_GAP = 0.25
+_MOST_PICTURES = 100_000
 _STOPPING = 0.3
 """Seconds at the start of a standstill that count as stopping, and not yet as idling."""
 _STILL = 0.01
@@ -47,6 +49,8 @@ class Demonstrations:
     stretches: list[Stretch]
     origins: list[str]
     notes: list[str]
+    eye: Eye | None = None
+    """If a camera is read. Its channels are then the last of `spec`."""
 
     def idle(self, stretch: Stretch) -> np.ndarray:
         """Rows in which nothing is asked of the robot, or nothing new of its joints."""
@@ -84,7 +88,11 @@ def positions(spec: Spec) -> list[int]:
 
 
 def read_demonstrations(
-    paths: Sequence[Path], include: Collection[str], spec_of: Callable[[str], Spec | None], robot: Spec | None = None
+    paths: Sequence[Path],
+    include: Collection[str],
+    spec_of: Callable[[str], Spec | None],
+    robot: Spec | None = None,
+    camera: str | None = None,
 ) -> Demonstrations:
     """`spec_of` finds a robot that a LeRobot dataset names. `robot` says which it is, if the dataset does not."""
     if not paths:
@@ -96,25 +104,29 @@ def read_demonstrations(
         if theirs and theirs.name != spec.name:
             raise CritterError(f"{path} is of the robot '{theirs.name}', not '{spec.name}'. A policy has one robot.")
     rate = min(_RATE, 1 / spec.period) / (1 + spec.turns)  # a turn takes a tick to answer
-    stretches, notes, origins = [], [], set[str]()
+    stretches, notes, origins, seen = [], [], set[str](), list[np.ndarray]()
     for run in runs:
-        sampling = run.sampling(rate, (), "split", _LONGEST_GAP)
+        sampling = run.sampling(rate, [camera] if camera else (), "split", _LONGEST_GAP)
         ours, episodes = _converter(run, spec), list(run.rows(sampling))
         driven = {rows.span.run for rows in episodes if (rows.source == "policy").any()}
         failed = {rows.span.number for rows in episodes if rows.span.outcome == FAILURE and FAILURE not in include}
-        stretches += [
-            Stretch(*ours(rows.values, rows.action), rows.source, rows.span.run in driven)
-            for rows in episodes
-            if rows.span.number not in failed
-        ]
+        kept = [rows for rows in episodes if rows.span.number not in failed]
+        stretches += [Stretch(*ours(rows.values, rows.action), rows.source, rows.span.run in driven) for rows in kept]
+        if camera:
+            if sum(len(stretch.values) for stretch in stretches) > _MOST_PICTURES:
+                raise CritterError(f"A clone learns from at most {_MOST_PICTURES:,} pictures. Give fewer episodes.")
+            seen += [thumbnails(run.pictures_at(rows.span, camera, rows.captured[camera])) for rows in kept]
         notes += [*run.notes, *sampling.notes]
         if failed:
             notes.append(f"Failed episodes of {run.path} left out: {len(failed)}. To keep them, add --include failure.")
-        if run.cameras:
-            notes.append(f"The pictures of {run.path} are not used: a clone reads channels.")
+        if run.cameras and not camera:
+            notes.append(f"The pictures of {run.path} are not used. To use them, add --camera {run.cameras[0]}.")
         recorded = [each.origin for each in run.recordings.values()] if isinstance(run, RecordedRun) else None
         origins.update(recorded or _facts(run)["origins"])
-    return Demonstrations(spec, 1 / rate, stretches, sorted(origins), notes)
+    if eye := Eye.fit(np.concatenate(seen)) if seen else None:
+        spec, places = eye.added_to(spec), (np.array([eye(thumbnail) for thumbnail in some]) for some in seen)
+        stretches = [s._replace(values=np.hstack([s.values, more])) for s, more in zip(stretches, places, strict=True)]
+    return Demonstrations(spec, 1 / rate, stretches, sorted(origins), notes, eye)
 
 
 def _facts(run: Any) -> dict[str, Any]:

@@ -106,7 +106,7 @@ class Pupil:
         return None
 
     def save(self, folder: Path, spec: Spec, origins: list[str]) -> None:
-        blade = spec.arm_and_camera("pushing")[0].blade
+        blade = spec.arm and spec.arm.blade
         write_policy(folder, KIND, self.network.arrays(), {"robot": spec.name, "blade": blade, "origins": origins})
 
     @classmethod

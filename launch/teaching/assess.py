@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from critter.control.assessment.logs import BLUR, Task, read_log
+from critter.control.assessment.logs import BLUR, Log, Task, read_log
 from critter.control.assessment.verdict import MOST_STEPS, judge
 from critter.control.imitation.files import holds_policy
 from critter.control.learning.method import METHODS, read_task
@@ -62,10 +62,6 @@ def assess(
     context = Context(part.name, spec, step, seed, plan.launch.frozen)
     log = read_log((((o for _, o in r.read(Observation)), _node(plan, part, context)) for r in recordings), task)
     verdict = judge(log, max(1, round(seconds / step)), np.random.default_rng(seed))
-    notes = [
-        f"Actions are continuous, so the ratios are as if noise of {BLUR / 2:.0%} of their range were added."
-    ] * log.blurred
-    notes += [f"Only the first {MOST_STEPS:,} steps of a run are counted."] * (verdict["horizon_steps"] == MOST_STEPS)
     draws = verdict.pop("draws")
     summary = {
         "version": VERSION,
@@ -76,7 +72,7 @@ def assess(
         "reward": "the wall follower's" if task.wall else task.problem.formula,
         "step_seconds": step,
         **verdict,
-        "notes": notes,
+        "notes": _notes(log, verdict["horizon_steps"]),
         "wall_seconds": round(time.monotonic() - began, 1),
     }
     if out:
@@ -85,6 +81,17 @@ def assess(
         write_summary(Path(out), summary)
         write_assessment_report(Path(out), summary, draws)
     return summary
+
+
+def _notes(log: Log, horizon: int) -> list[str]:
+    notes = {
+        f"Actions are continuous, so the ratios are as if noise of {BLUR / 2:.0%} of their range were added.": log.blurred,
+        f"Only the first {MOST_STEPS:,} steps of a run are counted.": horizon == MOST_STEPS,
+        f"No logged episode reached a time limit. What a policy would earn after {horizon:,} steps is not counted.": (
+            log.ends.any() and log.terminal[log.ends].all()
+        ),
+    }
+    return [text for text, holds in notes.items() if holds]
 
 
 def _plan(policy: str | Path, spec: Spec, model: str | Path | None, changes: dict[str, Any]) -> Plan:

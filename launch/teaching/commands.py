@@ -34,10 +34,13 @@ def imitate(
     channels: Annotated[
         list[str] | None, Option(metavar="A,B,...", help="Channels or kinds to read. Default: those that help.")
     ] = None,
+    camera: Annotated[str | None, Option(metavar="NAME", help="Also read where things are in its pictures.")] = None,
     include: Annotated[
         list[str] | None, Option(metavar="failure|discarded|cut-short", help="Take these episodes too.")
     ] = None,
-    robot: Annotated[str | None, Option(metavar="NAME", help="Of a LeRobot dataset that does not say.")] = None,
+    robot: Annotated[
+        str | None, Option(metavar="NAME", help="If the data do not say, or it is your own class.")
+    ] = None,
     goal: Annotated[
         list[str] | None, Option(metavar="FORMULA", help="A reward that the person may have sought. Give several.")
     ] = None,
@@ -56,6 +59,7 @@ def imitate(
         out,
         sources=split(sources) or ["teleop"],
         channels=split(channels),
+        camera=camera,
         include=split(include),
         robot=robot,
         goals=goal or (),

@@ -34,6 +34,7 @@ def imitate(
     *,
     sources: Collection[str] = ("teleop",),
     channels: Sequence[str] = (),
+    camera: str | None = None,
     include: Collection[str] = (),
     robot: str | None = None,
     goals: Sequence[str] = (),
@@ -53,10 +54,14 @@ def imitate(
         raise CritterError("Give goals to choose among, or infer a reward, but not both.")
     if len(goals) == 1 or len(goals or terms or ()) > _MOST_FORMULAS:
         raise CritterError(f"Give from 2 to {_MOST_FORMULAS} goals to choose among, or up to {_MOST_FORMULAS} terms.")
+    if camera and infers:
+        raise CritterError("A reward cannot read pictures. Leave out --camera, or do not infer one.")
     if set and not infers:
         raise CritterError("--set is for the model behind --goal and --infer-reward. Leave it out.")
     look_for_modules_in(Path.cwd())
-    shown = read_demonstrations(paths, include, _bundled_spec, _spec(robot) if robot else None)
+    shown = read_demonstrations(paths, include, _bundled_spec, _spec(robot) if robot else None, camera)
+    if infers and not shown.spec.name:
+        raise CritterError("A learner needs to know the robot, and this dataset does not say. Add --robot NAME.")
     fitted = fit_clone(shown, sources, channels, seed)
     summary = {"version": VERSION, "runs": list(map(str, paths)), "sources": list(sources), "seed": seed}
     summary |= fitted.facts | {"origins": shown.origins, "notes": shown.notes}

@@ -93,7 +93,9 @@ def write_assessment_report(folder: Path, summary: Mapping[str, Any], draws: Seq
     page.section("Estimates", words.what_is_estimated(summary), words.about_sampling(summary))
     names, values = zip(*words.estimates(summary).items(), strict=True)
     page.table(["Estimator", summary["measure"].capitalize()], zip(names, values, strict=True))
-    page.section("The interval", "The estimate, made again on resampled logs. The band holds the middle 90%.")
+    page.section(
+        "The interval", "The bars count the estimate, made again on parts of the logs. The band is its 90% interval."
+    )
     with plots.style():
         figure = Figure((10, 2.8), layout="constrained")
         axes = figure.add_subplot(xlabel=summary["measure"], ylabel="resamples")

@@ -9,9 +9,8 @@ from typer.testing import CliRunner
 from critter.control.assessment.logs import Log
 from critter.control.assessment.sampling import doubly_robust, effective_size, importance_sampling, products
 from critter.control.assessment.verdict import judge
+from critter.launch import assess, imitate
 from critter.launch.cli import app
-from critter.launch.teaching.assess import assess
-from critter.launch.teaching.imitate import imitate
 from critter.robot import CritterError, open_run
 
 RANDOM = {"learn.epsilon": 1, "learn.final_epsilon": 1, "learn.reward": "position"}

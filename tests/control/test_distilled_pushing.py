@@ -6,8 +6,7 @@ from critter.control.pushing.pupil import Pupil, Sight
 from critter.control.pushing.pushes import Reach
 from critter.control.pushing.search import candidates
 from critter.firmware_bridge.so101 import SPEC
-from critter.launch import run
-from critter.launch.teaching.distil import distil
+from critter.launch import distil, run
 from critter.perception.table.scene import parse
 from critter.perception.table.tracker import Target
 from critter.robot import CritterError
