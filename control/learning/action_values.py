@@ -10,10 +10,8 @@ import numpy as np
 from critter.perception.td.traces import Trace
 
 Rule = Literal["q", "sarsa", "expected-sarsa", "greedy-gq"]
-CORRECTION_RATE = 0.1
-"""Greedy-GQ's second step size, as a share of the first."""
 _AVERAGE_RATE = 0.02
-"""The same for the average reward."""
+"""The average reward's step size, as a share of the values'."""
 
 
 class Step(NamedTuple):
@@ -59,6 +57,11 @@ class ActionValues:
     def target_epsilon(self) -> float:
         return self.epsilon if self.rule in ("sarsa", "expected-sarsa") else 0.0
 
+    @property
+    def correction_alpha(self) -> float:
+        """Greedy-GQ's second step size. With one below the first, it can diverge as Q-learning does."""
+        return min(2 * self.alpha, 1.0)
+
     def discount(self, step: Step) -> float:
         return 0.0 if step.terminal else self.gamma**step.steps
 
@@ -83,11 +86,12 @@ class ActionValues:
         self.trace.visit(taken, decay)
         self.trace.move(self.weights, np.array([alpha * error]))
         if self.rule == "greedy-gq":
-            corrections = self.corrections
+            corrections, rate = self.corrections, self.correction_alpha / len(taken)
             along, expected = self.trace.dot(corrections), corrections[taken].sum()
-            self.weights[row(step.after, int(later.argmax()))] -= alpha * discount * (1 - self.lam) * along
-            self.trace.move(corrections, np.array([CORRECTION_RATE * alpha * error]))
-            corrections[taken] -= CORRECTION_RATE * alpha * expected
+            best = row(step.after, int(later.argmax()))
+            np.subtract.at(self.weights, best, alpha * discount * (1 - self.lam) * along)
+            self.trace.move(corrections, np.array([rate * error]))
+            corrections[taken] -= rate * expected
         self.follow_average(error, 1)
         if step.terminal:
             self.trace.clear()

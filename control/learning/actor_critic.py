@@ -64,11 +64,10 @@ class ActorCritic(Method):
 
     def learn(self, transition: Transition) -> None:
         t, task, policy = transition, self._task, self.policy
-        if not t.follows or t.source != "policy":
+        shown = t.source != "policy"
+        if not t.follows or shown:
             self._critic_trace.clear()
             self._policy_trace.clear()
-        if t.source != "policy":  # a person's actions have no probability
-            return
         here, after = policy.tiles(np.array([t.state.values, t.after.values]))
         gamma, (average, square, count) = 1.0 if task.average else task.gamma, self._running.tolist()
         ahead = 0.0 if t.terminal else gamma**t.steps * self._critic[after].sum()
@@ -77,7 +76,10 @@ class ActorCritic(Method):
         self._running[:] = average + task.average * max(1 / (count + 1), _AVERAGING) * error, square, count + 1
 
         choice = policy.at(here)
-        weight = min(choice.probability(t.action) / max(t.probability, 1e-300), 1.0)  # the actor's copy is older
+        if shown:  # a person's actions have no probability, so it only moves towards those that did well
+            weight = float(error > 0)
+        else:  # the actor's copy is older
+            weight = min(choice.probability(t.action) / max(t.probability, 1e-300), 1.0)
         decay = gamma * task.lam
         share = (1 - decay / 2) / len(here)  # traces add up where a state lasts
         self._critic_trace.visit(here, decay)

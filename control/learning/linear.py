@@ -149,8 +149,8 @@ class QLearning(Method):
         if task.planning == "linear":
             return LinearDyna(values, rng, n_active, _REMEMBERED_STEPS)
         if task.planning == "options":
-            critic = task.termination == "critic"
-            return Options(values, rng, n_active, _REMEMBERED_STEPS, len(self._subtasks), task.bonus, critic)
+            cells = self.policy.tiles.n_cells if task.termination == "critic" else 0
+            return Options(values, rng, n_active, _REMEMBERED_STEPS, len(self._subtasks), task.bonus, cells)
         planner = SAMPLE_MODELS[task.planning](values, rng, (1, n_active), _REMEMBERED_STEPS)
         planner.likeness, planner.stretch = self.problem.moves.likeness(task.sharing), _STRETCH
         return planner

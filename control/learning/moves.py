@@ -10,7 +10,7 @@ from critter.robot.errors import CritterError
 from critter.robot.spec import Channel, Spec, bounds
 
 _MOST = 256
-_MOST_COMBINED = 27
+_MOST_WITH_MIDDLES, _MOST_COMBINED = 9, 27
 _NUDGE = 0.04
 """Of a joint's range."""
 
@@ -18,8 +18,8 @@ _NUDGE = 0.04
 class Moves:
     """Every combination of each action's ends and middle, or of its choices if it is `whole`.
 
-    Where that makes too many, one action changes at a time. A rover steps sideways only on its own, and an arm's
-    moves nudge one joint from where it is.
+    Where that makes too many, the middles are left out, or else one action changes at a time. A rover steps sideways
+    only on its own, and an arm's moves nudge one joint from where it is.
     """
 
     def __init__(self, spec: Spec, task: LearnTask) -> None:
@@ -79,7 +79,7 @@ def _made(spec: Spec, effort: float) -> list[tuple[float, ...]]:
     singly = [(*rest[:i], level, *rest[i + 1 :]) for i, each in enumerate(levels) for level in each[1:]]
     if {"forward", "left", "turn"} <= {*names}:
         levels[names.index("left")] = [rest[names.index("left")]]
-    if math.prod(map(len, levels)) > _MOST_COMBINED:
+    if math.prod(map(len, levels)) > _MOST_WITH_MIDDLES:
         levels = [each if action.whole else each[-2:] for action, each in zip(spec.actions, levels, strict=True)]
         if math.prod(map(len, levels)) <= _MOST_COMBINED:
             return list(itertools.product(*levels))

@@ -152,7 +152,10 @@ class Learner(_PolicyNode):
             yield Weights(_WEIGHTS, self.policy.steps, self.policy.weights.astype(np.float32))
         if now >= self._report_due:
             self._report_due = now + _REPORT_SECONDS - early
-            if figures := self._earnings.report():
+            figures = self._earnings.report()
+            if self.context.spec.turns:  # its score gives the return
+                figures.pop("return", None)
+            if figures:
                 yield Metrics(now, figures)
 
     def _learn(self, transition: Transition) -> None:

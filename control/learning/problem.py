@@ -87,14 +87,19 @@ class Features:
 
     def __init__(self, problem: Problem, intervals: int | None = None, most: float = math.inf) -> None:
         """With `most`, they are coarsened until there are no more features than that, or as near as can be."""
+        if not problem.channels and problem.spec.camera:
+            raise CritterError(f"'{problem.spec.name}' has only a camera. Learn from pixels: --set learn.method=dqn")
         if not 0 < len(problem.channels) <= _MOST_CHANNELS:
             raise CritterError(f"Tiles need from 1 to {_MOST_CHANNELS} channels. Name those to use in learn.channels.")
         self._columns = problem.columns
         for copies, cut in ((8, intervals or 8), (4, intervals or 6), (2, 6), (2, 4), (1, 4), (1, 2)):
-            self._coder = TileCoder(*bounds(problem.channels), _tilings(problem.channels, cut, copies))
+            tilings = _tilings(problem.channels, cut, copies)
+            self._coder = TileCoder(*bounds(problem.channels), tilings)
             if self._coder.n_features <= most:
                 break
         self.size, self.n_active = self._coder.n_features, self._coder.n_active
+        self.n_cells = TileCoder(*bounds(problem.channels), [tilings[0]._replace(copies=1)]).n_features
+        """In the first grid, whose tile is the first of the active features."""
         self(np.zeros(len(problem.spec.channels)))  # compiles the kernel
 
     def __call__(self, values: np.ndarray) -> np.ndarray:

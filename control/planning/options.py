@@ -27,16 +27,15 @@ class Options(LinearDyna):
         capacity: int,
         n_options: int,
         bonus: float = 1.0,
-        critic: bool = False,
+        critic_cells: int = 0,
     ) -> None:
-        """`bonus` is in units of the largest reward."""
+        """`bonus` is in units of the largest reward. For termination critics, give the first grid's size."""
         super().__init__(values, rng, n_active, capacity, n_options)
         n_features = len(self.state_weights)
         self.work += 3 * n_options * n_active * n_features
         self.bonus = bonus
         self.option_weights = np.zeros((n_options, n_features, values.n_moves))
-        self.critics = [TerminationCritic(n_features) for _ in range(n_options * critic)]
-        """Their cells are the tiles of the first tiling."""
+        self.critics = [TerminationCritic(critic_cells) for _ in range(n_options if critic_cells else 0)]
         self._moves, self._afters = np.zeros(capacity, np.int64), np.zeros_like(self.states)
         self._outcomes, self._attained = np.zeros((capacity, 3)), np.zeros((capacity, n_options))
         self._visits = np.zeros(n_features)
@@ -65,10 +64,12 @@ class Options(LinearDyna):
         for critic, own in zip(self.critics, followed, strict=False):
             cells, ended = self.states[places[own], 0], self._outcomes[places[own], _DISCOUNT] == 0
             critic.learn(cells, np.where(ended, cells, self._afters[places[own], 0]))
-            critic.improve(self._visits / self.seen)
+            critic.improve(self._visits[: len(critic.logits)] / self.seen)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        critics = {f"{name}_{i}": getattr(c, name) for i, c in enumerate(self.critics) for name in ("logits", "ends")}
+        critics = {
+            f"{name}_{i}": array for i, critic in enumerate(self.critics) for name, array in vars(critic).items()
+        }
         return super().arrays() | {"option_weights": self.option_weights} | critics
 
     def _practise(self, places: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from critter.control.learning.action_values import CORRECTION_RATE, ActionValues, Step
+from critter.control.learning.action_values import ActionValues, Step
 from critter.control.planning.planner import Planner
 from critter.robot.kernels import inlined, kernel
 
@@ -15,7 +15,7 @@ class Replay(Planner):
     """Backs up transitions drawn evenly from the newest. It keeps rare situations from fading."""
 
     stretch = 1
-    """Transitions are replayed so many in a row, backwards, and errors pass down the row while its moves are the best."""
+    """So many transitions are replayed in a row, backwards. Errors pass down the row while its moves are the best."""
 
     def __init__(self, values: ActionValues, rng: np.random.Generator, shape: tuple[int, int], capacity: int) -> None:
         """`shape` is that of a state's features."""
@@ -51,7 +51,7 @@ class Replay(Planner):
     def back_up(self, places: np.ndarray, bonuses: np.ndarray | None = None) -> None:
         values = self.values
         extra = np.zeros(len(places)) if bonuses is None else bonuses
-        rates = float(values.alpha), CORRECTION_RATE, self.likeness, float(values.lam) * (self.stretch > 1)
+        rates = float(values.alpha), values.correction_alpha, self.likeness, float(values.lam) * (self.stretch > 1)
         values.follow_average(_back_up(*self.model(), values.corrections, places, extra, *rates), len(places))
 
     def model(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, float, float]:
@@ -137,7 +137,7 @@ def _back_up(
     places: np.ndarray,
     bonuses: np.ndarray,
     alpha: float,
-    correction_rate: float,
+    correction_alpha: float,
     likeness: np.ndarray,
     lam: float,
 ) -> float:
@@ -160,5 +160,5 @@ def _back_up(
             for j in range(taken.shape[1]):
                 i = after[k, 0, j] + best if shared else after[k, best, j]
                 weights[i] -= rate * outcomes[k, DISCOUNT] * expected
-                corrections[taken[k, j]] += correction_rate * rate * (error - expected)
+                corrections[taken[k, j]] += correction_alpha / taken.shape[1] * (error - expected)
     return errors

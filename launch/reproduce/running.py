@@ -16,7 +16,7 @@ from critter.robot.storage.files import check_unused, write_summary
 
 VERSION = 1
 MOST_RUNS = 10_000
-_MACHINERY = "commands", "findings", "report", "running"
+_MACHINERY = "commands", "findings", "grids", "report", "running"
 
 
 def experiments() -> dict[str, Experiment]:
