@@ -7,13 +7,16 @@ import numpy as np
 from critter.control.learning.neural.policies import NeuralPolicy
 from critter.control.learning.problem import State
 from critter.control.learning.transitions import Transition
+from critter.robot.errors import CritterError
 
-_MOST_BYTES = 500e6
+_MOST_BYTES, _MOST_BATCH_BYTES = 500e6, 100e6
 _LEAST_SHARE = 1e-5
 """Of a new reading or reward, in the running means."""
 _LARGEST_REWARD = 10.0
 """In the units that are learnt in, however rare it is."""
 _LEAST_RUNS = 4
+_HORIZON_SHARE = 0.08
+"""Of the steps that the discount looks over, those whose real rewards are in a target."""
 
 
 class Batch(NamedTuple):
@@ -49,7 +52,16 @@ class Experience:
         """A transition leads from this row to the next."""
         self.memories = np.zeros((size, policy.encoder.memory), np.float32)
         """The recurrent state on arriving at a row, as it was when the row was last replayed."""
-        self._batch = self._task.batch or (32 if side else 128)
+        task = self._task
+        batch, self._span = task.batch or (32 if side else 128), task.span if task.memory else 1
+        self._runs = max(_LEAST_RUNS, batch // self._span) if task.memory else batch
+        self._lookahead = task.lookahead or max(2, round(_HORIZON_SHARE / max(1 - task.gamma, 0.01)))
+        self._length = self._span + self._lookahead * task.memory
+        if 4 * self._runs * self._length * 3 * side**2 * task.frames > _MOST_BATCH_BYTES:
+            raise CritterError(
+                f"One update's pictures would take over {_MOST_BATCH_BYTES / 1e6:.0f} MB. "
+                "Lower learn.picture, learn.frames, learn.batch or learn.span."
+            )
         self._rows = self.transitions = 0
         self.running = np.zeros(3)
         """How many rewards there have been, their mean square, and the largest."""
@@ -75,16 +87,15 @@ class Experience:
         return max(square**0.5, largest / _LARGEST_REWARD) or 1.0
 
     def sample(self) -> Batch:
-        task, span = self._task, self._task.span if self._task.memory else 1
-        runs = max(_LEAST_RUNS, self._batch // span) if task.memory else self._batch
+        task, span, runs = self._task, self._span, self._runs
         starts = self._rng.choice(kept := min(self._rows, self.capacity), runs)
         while not (usable := self._leads[starts]).all():
             starts[~usable] = self._rng.choice(kept, (~usable).sum())
-        rows = (starts + np.arange(span + task.lookahead * task.memory)[:, None]) % self.capacity
+        rows = (starts + np.arange(self._length)[:, None]) % self.capacity
         here = np.flatnonzero(self._leads[rows[:span]])
         first = at = rows.ravel()[here]
         rewards, discounts = np.zeros(len(here)), np.ones(len(here))
-        for _ in range(task.lookahead):
+        for _ in range(self._lookahead):
             going = self._leads[at]
             rewards += going * discounts * self._rewards[at]
             discounts *= np.where(going, self._discounts[at], 1.0)

@@ -8,7 +8,7 @@ import numpy as np
 from critter.control.learning.method import Method, refill
 from critter.control.learning.neural.experience import Experience
 from critter.control.learning.neural.policies import DeepValuePolicy, SoftPolicy
-from critter.control.learning.neural.settings import NeuralSettings
+from critter.control.learning.neural.settings import DQNSettings, NeuralSettings
 from critter.control.learning.problem import Problem
 from critter.control.learning.transitions import Transition
 from critter.robot.errors import CritterError
@@ -22,7 +22,6 @@ _WAITING = 100, 1000
 
 
 class _Neural(Method):
-    Settings = NeuralSettings
     trainer: ClassVar[str]
 
     def __init__(self, problem: Problem, context: Context) -> None:
@@ -76,8 +75,8 @@ class _Neural(Method):
 
 
 class DQN(_Neural):
-    Policy, trainer = DeepValuePolicy, "DoubleQ"
+    Settings, Policy, trainer = DQNSettings, DeepValuePolicy, "DoubleQ"
 
 
 class SoftActorCritic(_Neural):
-    Policy, trainer = SoftPolicy, "Soft"
+    Settings, Policy, trainer = NeuralSettings, SoftPolicy, "Soft"

@@ -9,7 +9,6 @@ from critter.robot.settings import Fraction
 
 
 class NeuralSettings(LearnTask, frozen=True):
-    gamma: Fraction = 0.98
     pixels: bool | None = None
     """See the camera's picture too. By default, only if there are no channels to see."""
     picture: Annotated[int, msgspec.Meta(ge=8, le=128, multiple_of=8)] = 48
@@ -27,7 +26,11 @@ class NeuralSettings(LearnTask, frozen=True):
     """Transitions in an update: 128, or 32 with pixels."""
     updates: Annotated[float, msgspec.Meta(gt=0, le=64)] = 1.0
     """For each step."""
-    lookahead: Annotated[int, msgspec.Meta(ge=1, le=32)] = 3
-    """Steps of real reward in a target."""
+    lookahead: Annotated[int, msgspec.Meta(ge=1, le=32)] | None = None
+    """Steps of real reward in a target. By default 2 to 8, the more the nearer `gamma` is to 1."""
     replay: Annotated[int, msgspec.Meta(ge=1000, le=10_000_000)] = 100_000
     """Steps that are kept to learn from."""
+
+
+class DQNSettings(NeuralSettings, frozen=True):
+    gamma: Fraction = 0.99
