@@ -75,7 +75,7 @@ def answers(seed: int) -> None:
         same = {"set": {"questions.ask": ask, "sim.room": room}}
         learnt = run("questions", seconds=1200, seed=seed, nodes={"alarms": None}, out=f"{seed} {place}", **same).folder
         nodes = {"alarms": None, "actor": Trier, "tap": Tap}
-        run("questions", seconds=1200, seed=seed + 1000, nodes=nodes, load=learnt, frozen=True, **same)
+        run("questions", seconds=900, seed=seed + 1000, nodes=nodes, load=learnt, frozen=True, **same)
         said = {message.seq: message for message in heard["questions", Answers]}
         cases = [
             (seq < began + 10, said[seq], (end - seq) / 100)
@@ -135,10 +135,11 @@ def arm(seed: int) -> None:
     for anticipate in (False, True):
         changes = {"reflex.anticipate": anticipate, "sim.post": [0.25, 0.12]}
         seconds = 600 if anticipate else 300
-        run("flinch", robot="so101", seconds=seconds, seed=seed, nodes=[Tap], set=changes)
+        summary = run("flinch", robot="so101", seconds=seconds, seed=seed, nodes=[Tap], set=changes).summary
         joints = np.array([o.values[:6] for o in heard["robot", Observation][-15_000::5]])
         harms = sum(m.values["harms"] / 2 for m in heard["reflex", Metrics] if m.t > seconds - 300)
         found.append(f"{harms:.0f} stalls in {np.abs(np.diff(joints, axis=0)).sum():.0f} rad")
+        found[-1] += " (latched)" * bool(summary["nodes"]["robot"]["latched"])
     print(f"{seed}: {found[0]}, then {found[1]}")
 
 

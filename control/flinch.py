@@ -22,6 +22,9 @@ _RETREAT_SECONDS = 0.3
 _RETREAT_SPEED = 0.12
 _STALL_SHARE = 0.3
 """Of the time after which the gate would latch a stall."""
+_RESPITE = 0.1, 1.6
+"""Seconds for which joints are let be after they yield. It doubles while the fear lasts, since a fear that is always
+obeyed can never be unlearnt."""
 _METRICS_SECONDS = 30.0
 
 
@@ -80,7 +83,7 @@ class Flinch(Node):
         self._wanted, self._approach = spec.action(), spec.action()
         self._escape: tuple[float, np.ndarray] = -1.0, spec.action()
         """Until when, and how."""
-        self._hurt_for, self._foreseen = 0.0, False
+        self._hurt_for, self._respite, self._foreseen = 0.0, 0.0, False
         self._counts = {"harms": 0, "anticipations": 0}
         self._metrics_due, self._harms_told = _METRICS_SECONDS, 0
 
@@ -93,10 +96,13 @@ class Flinch(Node):
         last, answers = observations[-1], self._horde.feed(self._feel(observations), learn=not self.context.frozen)
         yield from answers
         danger = self._horde.answers[0] if self._joints else self._horde.if_held(self._wanted)[0]
-        foreseen = self.settings.anticipate and now >= self._escape[0] and danger > self.settings.threshold
+        rested = now >= self._escape[0] + self._respite
+        foreseen = self.settings.anticipate and rested and danger > self.settings.threshold
         self._counts["anticipations"] += bool(foreseen and not self._foreseen)
         self._foreseen = foreseen
         if foreseen and self._joints:
+            again = now < self._escape[0] + self._respite + _RETREAT_SECONDS
+            self._respite = min(2 * self._respite, _RESPITE[1]) if again and self._respite else _RESPITE[0]
             self._escape = now + _RETREAT_SECONDS, self._retreat()
         if now < self._escape[0] or foreseen:
             action = self._escape[1] if now < self._escape[0] else self.context.spec.action()
@@ -132,10 +138,10 @@ class Flinch(Node):
                 self._approach = observation.action
             if felt:
                 self._counts["harms"] += calm
-                self._escape = (
-                    observation.t + _RETREAT_SECONDS,
-                    self._retreat() if calm or not self._joints else self._escape[1],
-                )
+                way = self._retreat() if calm or not self._joints else self._escape[1]
+                if self._joints and self._hurt_for > self._lasting + _RETREAT_SECONDS / 2:
+                    way = observation.values[self._joints]  # the way back is blocked too, so it stops pressing
+                self._escape = observation.t + _RETREAT_SECONDS, way
             yield msgspec.structs.replace(observation, values=np.append(observation.values, np.float32(felt)))
 
     def _retreat(self) -> np.ndarray:

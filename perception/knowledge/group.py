@@ -20,7 +20,7 @@ class Learning(Settings, frozen=True):
     method: Method = "tdrc"
     """A gradient method is used off-policy only, and "true-online" and "autostep" on-policy only."""
     lam: Fraction = 0.95
-    step_size: Fraction = 0.05
+    step_size: Fraction = 0.01
     channels: tuple[str, ...] = ()
     """Names or kinds of the channels to use as features. By default, all."""
     conjunctions: bool = True

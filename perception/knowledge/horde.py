@@ -14,7 +14,7 @@ from critter.perception.knowledge.group import Group, Learning
 from critter.perception.knowledge.policies import Step, make_policy
 from critter.perception.knowledge.question import Head, Question, horizons
 from critter.perception.knowledge.viewpoint import Viewpoint
-from critter.perception.td.forecaster import settle
+from critter.perception.td.forecaster import first_pace, settle
 from critter.perception.td.horde import Features
 from critter.robot import limits
 from critter.robot.errors import CritterError
@@ -23,6 +23,8 @@ from critter.robot.spec import Spec
 
 _DIVERGED = 20.0
 """Times the most that an answer could be, by the cumulants so far."""
+_NEWNESS = 60.0
+"""Times its settled step, at a feature's first visits. An outcome that is seldom seen through must teach much."""
 _FAIR = 0.8
 """The share of steps that must follow a policy. With fewer, only its quick outcomes are seen, and they mislead."""
 
@@ -52,7 +54,7 @@ class Horde:
         if not 0 < len(questions) <= limits.QUESTIONS:
             raise CritterError(f"Ask at least one question, and at most {limits.QUESTIONS:,}.")
         self.names, asked, learning = list(questions), list(questions.values()), learning or Learning()
-        self._spec, self._step_size = spec, learning.step_size
+        self._spec, self._first_pace = spec, first_pace(learning.step_size, _NEWNESS)
         self._ticks = 1 if spec.turns else max(1, round(period / spec.period))
         self._tick = period if spec.turns else spec.period
         self._feeding = [i for i, question in enumerate(asked) if question.feature]
@@ -192,7 +194,7 @@ class Horde:
             lesson = policy.take(step)
             lessons[key] = lesson = lesson if state else None
             if lesson and learn:
-                settle(*self._paces[key], lesson.before.indices, self._step_size)
+                settle(*self._paces[key], lesson.before.indices, self._first_pace)
 
         learnt = np.concatenate([g.learn(lessons[g.key], cumulants, discounts, learn) for g in self._groups])
         values = np.fmin(np.fmax(self._contain(learnt, most - least + 1e-7 * np.abs(most)) + baselines, least), most)
@@ -218,4 +220,4 @@ class Horde:
 
     def _resume_paces(self) -> None:
         for visits, paces in self._paces.values():
-            settle(visits - 1, paces, np.arange(len(paces)), self._step_size)
+            settle(visits - 1, paces, np.arange(len(paces)), self._first_pace)

@@ -19,10 +19,14 @@ _DIVERGED = 20.0
 """Times the farthest that a signal has been from its first reading."""
 
 
+def first_pace(step_size: float, most: float = _NEWNESS) -> float:
+    """No step starts above 1."""
+    return min(most, 1 / max(step_size, 1e-9))
+
+
 @kernel
-def settle(visits: np.ndarray, paces: np.ndarray, active: np.ndarray, step_size: float) -> None:
-    """Count a visit to each active feature, and set its step over `step_size`. No step starts above 1."""
-    first = min(_NEWNESS, 1 / max(step_size, 1e-9))
+def settle(visits: np.ndarray, paces: np.ndarray, active: np.ndarray, first: float) -> None:
+    """Count a visit to each active feature, and set its pace, which falls from `first` to 1."""
     for i in active:
         visits[i] += 1
         paces[i] = 1 + (first - 1) / (1 + visits[i] / _NEWNESS)
@@ -64,7 +68,7 @@ class Forecaster:
         if method != "td":
             self._bank = _EagerBank(self._bank, method)
         self._blend = Blend(gammas, n_signals)
-        self._step_size = float(step_size)
+        self._first_pace = first_pace(step_size)
         self._gammas = np.array(gammas, float)[:, None]
         self._share = present_share(self._gammas)
         self._visits = np.zeros(n_features)
@@ -93,7 +97,7 @@ class Forecaster:
             for g, s in np.argwhere(np.isnan(values)).tolist():
                 self._bank.forget(g, s)
             self.restarts += diverged
-        settle(self._visits, self._bank.paces, indices[: len(indices) * learn], self._step_size)
+        settle(self._visits, self._bank.paces, indices[: len(indices) * learn], self._first_pace)
         return self._blend.step(self._latest, known, learnt, learn) + self._centre
 
     def break_stream(self) -> None:
@@ -119,7 +123,7 @@ class Forecaster:
         self._resume_paces()
 
     def _resume_paces(self) -> None:
-        settle(self._visits - 1, self._bank.paces, np.arange(len(self._visits)), self._step_size)
+        settle(self._visits - 1, self._bank.paces, np.arange(len(self._visits)), self._first_pace)
 
 
 class _EagerBank(TDBank):

@@ -47,7 +47,7 @@ def test_an_arm_answers_questions_and_yields_to_a_stall():
     summary = run("flinch", robot="so101", seconds=30, seed=1, nodes={"questions": "questions"}, set=ask).summary
     assert summary["nodes"]["questions"]["questions"] == 6
     assert summary["nodes"]["reflex"]["harms"] >= 1
-    assert not summary["nodes"]["robot"].get("stops")
+    assert not summary["nodes"]["robot"]["latched"]
 
 
 @pytest.mark.parametrize(
