@@ -1,7 +1,7 @@
 """`assess` on 20 policies, from one log, against what they earn when they are really run.
 
-Each policy learnt for a short or a long time, to go forward or backward, and is frozen or takes some random moves. Last,
-a learner trains on the log alone. What FOLDER already holds is not done again.
+Each policy learnt for a short or a long time, to go forward or backward, and is frozen or takes some random moves.
+Last, a learner trains on the log alone. What FOLDER already holds is not done again.
 The default seed was not used in tuning.
 """
 
@@ -22,7 +22,7 @@ LEARNT = [(5, 1), (35, 1), (40, 1), (60, 1), (90, 1), (150, 1), (35, -1), (45, -
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", type=Path)
-parser.add_argument("--seed", type=int, default=700)
+parser.add_argument("--seed", type=int, default=800)
 parser.add_argument("--robot", default="crawler")
 parser.add_argument("--log", type=float, default=600, help="robot-seconds of a learner that explores")
 options = parser.parse_args()
@@ -40,7 +40,7 @@ def true_value(policy: Path, epsilon: float, changes: dict) -> float:
     if not (path := policy / f"speed-{epsilon}.json").exists():
         how = {"load": policy, "frozen": not epsilon, "nodes": {"learner": None}, "set": changes}
         path.write_text(
-            str(run("crawl", robot=options.robot, seconds=SECONDS, seed=options.seed, **how).summary["speed"])
+            str(run(policy / "launch.toml", seconds=SECONDS, seed=options.seed, **how).summary["speed"])
         )
     return float(path.read_text())
 

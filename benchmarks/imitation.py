@@ -49,9 +49,9 @@ def intent(seed: int) -> None:
     def speed(launch: str | Path, **how: object) -> str:
         return f"{run(launch, robot='crawler', seconds=30, seed=seed + 1, **how).summary['speed']:+.3f} m/s"
 
-    shown = drive(Paddler, "shown", robot="crawler", seconds=60, seed=seed)
-    explored = record("crawl", "explored", seconds=300, seed=seed, nodes={"learner": None})
     task = {"learn.step": 0.2, "learn.effort": 0.55, "learn.gamma": 0.9}
+    shown = drive(Paddler, "shown", robot="crawler", seconds=60, seed=seed)
+    explored = record("crawl", "explored", seconds=300, seed=seed, nodes={"learner": None}, set=task)
     goals = ["rate(distance)", "-rate(distance)", "shoulder", "-shoulder", "elbow", "-elbow"]
     print("The person:", speed("teleop", nodes={"predictor": None, "person": Paddler}))
     print("Goal:", imitate([shown, explored], "goal", goals=goals, set=task, report=False)["reward"])

@@ -13,8 +13,7 @@ from critter.control.learning.method import Gaussian
 from critter.control.learning.nodes import Actor
 from critter.control.learning.problem import Problem
 from critter.control.learning.transitions import Transition, Transitions
-from critter.control.wall_problem import WallProblem
-from critter.control.walls import follow_error, surroundings_for
+from critter.control.wall_problem import STRAIGHT, WallProblem
 from critter.robot.errors import CritterError
 from critter.robot.messages import Command, Observation
 from critter.robot.node import Envelope, Inbox, Node
@@ -26,9 +25,6 @@ BLUR = 0.2
 _ALIKE = 0.03
 """The share of an action's range within which two are the same choice."""
 _MOST_CHOICES = 256
-_POSES = np.array([[0, 0, 0], [0.12, 0, 0]])
-_FINE = np.array([[0.08], [1.0]])
-"""A wall task's errors in gap and heading are squashed about these sizes."""
 _AT_ONCE, _SAMPLES, _FIRST = 2000, 4, 5
 
 
@@ -185,7 +181,6 @@ class _View:
         if getattr(node.policy if isinstance(node, Actor) else node, "pictures", False):
             raise CritterError("This policy acts on pictures, which logs do not keep.")
         self.walls = task.wall and WallProblem(spec, task.wall)
-        self._surroundings = task.wall and surroundings_for(spec, task.wall)
         self.unseen: list[Observation] = []
         self.answer: np.ndarray | None = None
         """The node's, to the last observation that it was shown."""
@@ -195,14 +190,12 @@ class _View:
         """Go on to this observation, and give its state."""
         if seq == self._seq:
             return self._state
-        cut, (problem, wall) = next((i for i, each in enumerate(self.unseen) if each.seq == seq), 0) + 1, self._task
+        cut, problem = next((i for i, each in enumerate(self.unseen) if each.seq == seq), 0) + 1, self._task.problem
         passed, self.unseen = self.unseen[:cut], self.unseen[cut:]
         self.answer = None if isinstance(self._node, Actor) else _answer(self._node, passed)
         seen = problem.observe(passed[-1].values)
-        if wall and self.walls and self._surroundings:
+        if self.walls:
             self.walls.update(passed)
-            self._surroundings.update(passed)
-            errors = follow_error(self._surroundings.probe(_POSES), wall)
-            seen = (errors / (np.abs(errors) + _FINE)).ravel()
+            seen = self.walls.inputs()[STRAIGHT]
         self._seq, self._state = seq, np.append(seen, [] if problem.spec.turns else passed[-1].action)
         return self._state

@@ -13,8 +13,8 @@ from critter.control.imitation.network import Network
 _RUNS = 24
 _JITTER = 0.02
 """Of a column's spread. It makes each of several equal steps as likely to be taken."""
-_SAME_ACTION = 2.0
-"""What the action counts for, beside the state, in finding a step."""
+_SAME_ACTION, _SAME_PAST = 2.0, 3.0
+"""What the action and the step before count for, beside the state, in finding a step."""
 _MOST_ROWS = 10_000
 
 
@@ -29,6 +29,7 @@ def stitched(log: Log, kept: np.ndarray, steps: int, rng: np.random.Generator) -
     wanted, network = (outcomes - mean) * even_scale(outcomes), Network.fresh(inputs, (64, 64, len(mean)), rng)
     network.fit(inputs, lambda outputs, some: outputs - wanted[some], int(np.clip(len(rows) / 2, 200, 2000)), 96, rng)
     errors, scale = outcomes - spread * network(inputs), even_scale(inputs)
+    scale[seen : -log.actions.shape[1]] *= _SAME_PAST
     scale[-log.actions.shape[1] :] *= _SAME_ACTION
     nearest_step = _Nearest(inputs, scale, rng)
     asked = rng.permutation(len(kept))[:_MOST_ROWS]  # the policy is known at every logged state
@@ -38,9 +39,8 @@ def stitched(log: Log, kept: np.ndarray, steps: int, rng: np.random.Generator) -
     starts = rng.choice(np.flatnonzero(log.starts), _RUNS)
     states, last, total = log.states[starts], lasts[starts], 0.0
     for _ in range(steps):
-        actions = log.wanted[
-            asked[nearest_state(states[:, :seen])], rng.integers(log.wanted.shape[1], size=len(states))
-        ]
+        alike = asked[nearest_state(states[:, :seen])]
+        actions = log.wanted[alike, rng.integers(log.wanted.shape[1], size=len(states))]
         here = np.hstack([states, last, actions])
         outcome = spread * network(here) + errors[nearest_step(here)]
         total, goes_on = total + outcome[:, seen].sum(), outcome[:, -1] < 0.5

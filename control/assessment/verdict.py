@@ -18,7 +18,7 @@ LEAST_SIZE = 30
 """Effective episodes, or stretches, that importance sampling needs."""
 MOST_STEPS = 3000
 _LEAST_COVERED = 0.8
-_LEAST_STEPS, _LEAST_PLACES = 50, 5
+_LEAST_STEPS, _LEAST_PLACES = 30, 5
 """Effective steps: in all, and by the stationary ratios, which count only where the policy would stay."""
 _GRIDS, _DRAWS = 5, 300
 _HALVES, _STUDENT, _NORMAL = 8, 1.895, 1.645
@@ -39,10 +39,10 @@ def judge(log: Log, steps: int, rng: np.random.Generator) -> dict[str, Any]:
     stitches = steps if episodes else min(steps, _SETTLED)
     unit, made = 1 if episodes else steps, log.ratios > 0
     _check_support(log)
-    scale, size = even_scale(log.states), effective_size(log.ratios)
+    scale, size = even_scale(log.states), effective_size(_truncated(log.ratios))
     counts = np.clip(size / np.geomspace(*_STEPS_IN_A_CELL, _GRIDS), 2, _MOST_CELLS).astype(int)
     grids = [Places(log, Cells.fit(log.states[made], count, rng, scale)) for count in counts]
-    chains = [Chain(places, log.ratios[made], steps) for places in grids]
+    chains = [Chain(places, _truncated(log.ratios)[made], steps) for places in grids]
     weights = np.mean([chain.weights() for chain in chains], axis=0)
     coverage, size = _coverage(log, weights, rng), effective_size(weights)
     if coverage < _LEAST_COVERED:
@@ -93,6 +93,11 @@ def judge(log: Log, steps: int, rng: np.random.Generator) -> dict[str, Any]:
     }
 
 
+def _truncated(ratios: np.ndarray) -> np.ndarray:
+    """At the root of their number (Ionides 2008), or a few unlikely moves would outweigh all the rest of a log."""
+    return np.minimum(ratios, math.sqrt(len(ratios)))
+
+
 def _check_support(log: Log) -> None:
     chosen = np.isfinite(log.logged)
     agrees = (log.ratios[chosen] > 0).mean()
@@ -103,13 +108,13 @@ def _check_support(log: Log) -> None:
         )
     if agrees < 0.002:
         raise CritterError("The logs do not cover this policy: it takes actions that they never tried.")
-    _check_size(effective_size(log.ratios[chosen]), _LEAST_STEPS)
+    _check_size(effective_size(_truncated(log.ratios[chosen])), _LEAST_STEPS)
 
 
 def _check_size(size: float, least: int) -> None:
     if size < least:
         raise CritterError(
-            f"The effective sample is too small: the logs are worth {size:.0f} steps of this policy, and an estimate "
+            f"The effective sample is too small: the logs are worth {int(size)} steps of this policy, and an estimate "
             f"needs {least}. Log for longer, or with a policy more like this one."
         )
 

@@ -85,7 +85,7 @@ def assess(
 
 def _notes(log: Log, horizon: int) -> list[str]:
     notes = {
-        f"Actions are continuous, so the ratios are as if noise of {BLUR / 2:.0%} of their range were added.": log.blurred,
+        f"Actions are continuous, so the ratios allow for noise of {BLUR / 2:.0%} of their range.": log.blurred,
         f"Only the first {MOST_STEPS:,} steps of a run are counted.": horizon == MOST_STEPS,
         f"No logged episode reached a time limit. What a policy would earn after {horizon:,} steps is not counted.": (
             log.ends.any() and log.terminal[log.ends].all()
