@@ -15,6 +15,7 @@ from critter.control.imitation.uct import UctSchool
 from critter.control.imitation.world import World
 from critter.control.learning.method import read_task
 from critter.control.learning.problem import Problem
+from critter.control.learning.shaping import Shaping
 from critter.control.learning.transitions import Transitions
 from critter.control.pushing.school import PushSchool
 from critter.firmware_bridge.so101 import SPEC
@@ -92,7 +93,11 @@ def _searching(
     if not (problem := Problem(spec, read_task(table))).formula:
         raise CritterError(f"'{spec.name}' has no reward of its own. Give one with --set learn.reward=FORMULA.")
     steps = (t for each in recordings for t in Transitions(problem).feed(o for _, o in each.read(Observation)))
-    world = World(problem, [t for t in steps if math.isfinite(t.reward) and t.source != "reflex"], rng)
+    usable = [t for t in steps if math.isfinite(t.reward) and t.source != "reflex"]
+    if problem.shaped:  # as a learner's is, or a crawler curls up and stays so
+        shaping = Shaping(problem)
+        usable = [shaped for t in usable for shaped in shaping.feed(t)] or usable
+    world = World(problem, usable, rng)
     school = UctSchool(world, sorted({each.origin for each in recordings}), rng)
     clone, record = dagger(school, labels, rounds, progress)
     clone.save(out)

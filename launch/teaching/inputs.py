@@ -11,7 +11,7 @@ from critter.robot.storage.episodes import runs_in
 from critter.robot.storage.recording import Recording
 
 Paths = str | Path | Sequence[str | Path]
-_OF_THE_PROBLEM = "reward", "channels", "moves", "effort", "step", "gamma"
+_OF_THE_PROBLEM = "reward", "channels", "moves", "effort", "step", "gamma", "shaping"
 
 
 def paths_of(runs: Paths) -> list[Path]:
