@@ -27,7 +27,7 @@ _OFFERED, _CHECKED = 96, 4
 _TRIES = 4
 _COARSE = 3
 """Cells of the view in one of the map of other things."""
-_AROUND = round(0.05 / CELL)
+_AROUND = round(0.08 / CELL)
 """Cells beyond a piece within which the tool comes down."""
 _FEATURES = contact.FEATURES + 30
 
