@@ -23,8 +23,11 @@ def trial(options: argparse.Namespace, seed: int) -> dict[str, list[dict[str, An
     given = {key: value for key, value in changes.items() if value is not None}
     go = partial(run, robot=options.robot, nodes=NO_PREDICTOR, set=given)
     rooms = [1000 * seed + room for room in range(1, options.rooms + 1)]
-    results = {"PD": [go("wall-follow-pd", seconds=options.seconds, seed=room).summary for room in rooms]}
+    results = {}
+    if not options.no_pd:
+        results["PD"] = [go("wall-follow-pd", seconds=options.seconds, seed=room).summary for room in rooms]
     if options.learn:
+        go = partial(go, set=given | ({"learner.planning": options.planning} if options.planning else {}))
         with tempfile.TemporaryDirectory() as scratch:
             learnt = go("wall-follow", seconds=options.learn, seed=seed, out=Path(scratch, "run"))
             frozen = partial(go, "wall-follow", seconds=options.seconds, load=learnt.folder, frozen=True)
@@ -56,6 +59,8 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=float, default=120, help="in each room")
     parser.add_argument("--room", help="a room file, in place of generated rooms")
     parser.add_argument("--side")
+    parser.add_argument("--planning", help="the learner's, such as none")
+    parser.add_argument("--no-pd", action="store_true")
     parser.add_argument("--reflectance", type=float, help="of every wall, for create2")
     parser.add_argument("--jobs", type=int)
     options = parser.parse_args()

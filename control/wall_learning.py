@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 
-from critter.control.learning.action_values import ActionValues, Step, epsilon_greedy
-from critter.control.planning.replay import Replay
+from critter.control.learning.action_values import ActionValues, Step, epsilon_greedy, settling
+from critter.control.learning.nodes import keeping_up
+from critter.control.planning.dyna import SAMPLE_MODELS
 from critter.control.wall_problem import MOVES, SHARP_TURNS, STRAIGHT, WallProblem
 from critter.robot.messages import Command, Message, Metrics, Observation, Weights
 from critter.robot.node import EVERY, NEWEST, Context, Inbox, Node
@@ -16,8 +17,6 @@ from critter.robot.settings import Fraction, Positive, Settings, WallTask
 
 _WEIGHTS = "wall"
 _PUBLISH_SECONDS = 1.0
-_SETTLING_STEPS = 1500
-"""The step size is halved after this many steps, and goes on falling to a tenth."""
 _REMEMBERED_STEPS = 6000
 
 
@@ -116,12 +115,15 @@ class WallLearnerSettings(Settings, frozen=True):
     gamma: Annotated[float, msgspec.Meta(ge=0, lt=1)] | None = None
     """By default 0.9, or 0.8 with no range sensors."""
     lam: Fraction = 0.5
+    settling_steps: Positive = 1500.0
+    """The step size is halved after this many, and goes on falling to a tenth."""
+    planning: Literal["none", "replay", "dyna-q", "dyna-q+", "sweeping"] = "replay"
     replays: Annotated[int, msgspec.Meta(ge=0, le=10_000)] = 12
-    """Old transitions learnt from again, for each new one."""
+    """Backups of planning, for each step."""
 
 
 class WallLearner(_WallNode):
-    """Learns to follow walls by Q(lambda) with replay, from the actions that were really applied."""
+    """Learns to follow walls by Q(lambda) with planning, from the actions that were really applied."""
 
     Settings = WallLearnerSettings
     inputs = {Observation: EVERY}
@@ -131,31 +133,42 @@ class WallLearner(_WallNode):
         super().__init__(settings, context)
         gamma = self._schooling.gamma if settings.gamma is None else settings.gamma
         self._values = ActionValues(self._weights, len(MOVES), "q", 0.0, gamma, settings.lam)
-        self._replay = Replay(self._values, context.rng(), (len(MOVES), self._problem.n_active), _REMEMBERED_STEPS)
+        shape, model = (len(MOVES), self._problem.n_active), SAMPLE_MODELS.get(settings.planning)
+        self._planner = model(self._values, context.rng(), shape, _REMEMBERED_STEPS) if model else None
         self._last: Observation | None = None
         self._taken: np.ndarray | None = None
         """The features of the moves and, last, of the action in force, if it can be learnt from."""
+        self._began = 0.0
         self._rewards: list[float] = []
         self._publish_due = 0.0
 
     def step(self, now: float, inbox: Inbox) -> Iterator[Message]:
         unseen: list[Observation] = []
-        for observation in inbox[Observation]:
+        observations, learnt = inbox[Observation], self._steps
+        for observation in observations:
             last, self._last = self._last, observation
             if last is None or observation.seq != last.seq + 1 or observation.cause < 0:
                 self._break_stream()
-            elif (observation.cause, observation.source) != (last.cause, last.source):
+            elif self._decided(last, observation):
                 self._problem.update(unseen)
                 unseen = []
                 self._transition(observation)
             unseen.append(observation)
         self._problem.update(unseen)
+        if self._planner and self._steps > learnt and keeping_up(observations, self.context):
+            self._planner.plan(self._planner.fitting(self.settings.replays, self.context.period))
         if now >= self._publish_due:
             self._publish_due = now + _PUBLISH_SECONDS - self.context.period / 2
             yield Weights(_WEIGHTS, self._steps, self._weights.copy())
             if self._rewards:
                 yield Metrics(now, {"reward": float(np.mean(self._rewards))})
                 self._rewards = []
+
+    def _decided(self, last: Observation, observation: Observation) -> bool:
+        """A person's commands come at any rate, so theirs is read once a step."""
+        if observation.source == last.source == "teleop":
+            return observation.t - self._began >= self.context.period - self.context.spec.period / 2
+        return (observation.cause, observation.source) != (last.cause, last.source)
 
     def _transition(self, observation: Observation) -> None:
         """A new command has just taken effect, which ends the transition of the one before."""
@@ -164,16 +177,15 @@ class WallLearner(_WallNode):
             self._rewards.append(self._problem.reward())
             if not self.context.frozen:
                 self._learn(Step(self._taken, len(MOVES), self._rewards[-1], features[:-1]))
-        self._taken = features
-        if observation.source != "policy":  # a reflex or a person may move sideways, and at any rate
+        self._taken, self._began = features, observation.t
+        if observation.source == "reflex" or not self._problem.can_imagine(observation.action):
             self._break_stream()
 
     def _learn(self, step: Step) -> None:
-        settling = max(0.1, 1 / (1 + self._steps / _SETTLING_STEPS))
-        self._values.alpha = settling * self.settings.step_size
+        self._values.alpha = self.settings.step_size * settling(self._steps, self.settings.settling_steps)
         self._values.learn(step)
-        self._replay.observe(step)
-        self._replay.plan(self.settings.replays)
+        if self._planner:
+            self._planner.observe(step)
         self._steps += 1
 
     def _break_stream(self) -> None:

@@ -76,10 +76,9 @@ class ActorCritic(Method):
         self._running[:] = average + task.average * max(1 / (count + 1), _AVERAGING) * error, square, count + 1
 
         choice = policy.at(here)
+        weight = min(choice.probability(t.action) / max(t.probability, 1e-300), 1.0)  # the actor's copy is older
         if shown:  # a person's actions have no probability, so it only moves towards those that did well
             weight = float(error > 0)
-        else:  # the actor's copy is older
-            weight = min(choice.probability(t.action) / max(t.probability, 1e-300), 1.0)
         decay = gamma * task.lam
         share = (1 - decay / 2) / len(here)  # traces add up where a state lasts
         self._critic_trace.visit(here, decay)

@@ -25,6 +25,7 @@ _REMEMBERED_STEPS = 20_000
 _MOST_WEIGHTS = 20_000_000
 _MOST_OPTIONS = 16
 _STRETCH = 8
+_LEAST_FORGETTING = 0.01
 
 
 class TileSettings(LearnTask, frozen=True):
@@ -46,7 +47,7 @@ class ValueSettings(TileSettings, frozen=True):
     settling_steps: Positive = 300.0
     """The step size is halved after this many, and goes on falling to a tenth."""
     novelty: Annotated[float, msgspec.Meta(ge=0)] = 0.0
-    """The bonus for a state never seen, in units of the largest reward."""
+    """The bonus for a state never seen, in the reward's units."""
     subtasks: Annotated[list[str], msgspec.Meta(min_length=1, max_length=_MOST_OPTIONS)] | None = None
     """For each option, the condition that it tries to bring about."""
     bonus: Positive = 1.0
@@ -104,10 +105,6 @@ class QLearning(Method):
         values.alpha = self._task.step_size * settling(policy.steps, self._task.settling_steps)
         values.epsilon = policy.epsilon
         active = policy.tiles(np.array([[t.state.values], [t.after.values]]))
-        bonus = 0.0
-        if self._novelty:
-            novelty = self._novelty.learn(active[0, 0], None if t.terminal else active[1, 0]) * self._novelty.step_size
-            bonus = self._task.novelty * (values.scale or 1.0) * novelty
         here, after = active * policy.n_moves
         move, next_move = moves.nearest(t.action, t.state.values), -1
         if self.rule == "sarsa" and t.next_action is not None:
@@ -116,6 +113,7 @@ class QLearning(Method):
         if self._conditions:
             met = self._conditions(t.after.values, t.action, t.state.values, t.after.t - t.state.t)
             step = step._replace(attained=met > 0)
+        bonus = self._bonus(step, *active[:, 0])
         values.learn(step, bonus)
         if self._planner:
             self._planner.observe(step._replace(reward=step.reward + bonus) if bonus else step)
@@ -136,6 +134,14 @@ class QLearning(Method):
     def summary(self) -> dict[str, Any]:
         about = {"tiles": self.policy.tiles.size, "moves": self.policy.n_moves, "backups": self._backups}
         return about | ({"subtasks": self._subtasks} if self._subtasks else {})
+
+    def _bonus(self, step: Step, here: np.ndarray, after: np.ndarray) -> float:
+        """Values are kept relative to that of being novel for ever. Else a move never tried would look the worst."""
+        if not self._novelty:
+            return 0.0
+        novelty = self._novelty.learn(here, None if step.terminal else after) * self._novelty.step_size
+        for_ever = 1 / max(1 - self._values.gamma, _LEAST_FORGETTING)
+        return float(self._task.novelty * (novelty - for_ever * (1 - self._values.discount(step))))
 
     def _arrays(self) -> dict[str, np.ndarray]:
         arrays = self._planner.arrays() if self._planner else {}

@@ -26,6 +26,7 @@ _BYTES_A_SECOND = 500e3
 """Weights are published at about this rate, and at least once in each report."""
 _REPORT_SECONDS = 1.0
 _DIVERGED = 1e30
+_MOST_BLIND_STEPS = 50
 _RECENT_STEPS, _RECENT_EPISODES = 600, 20
 
 
@@ -129,7 +130,7 @@ class Learner(_PolicyNode):
         self._transitions, self._joined = Transitions(problem), ThroughReflexes(settings.learn.gamma)
         self._shaping = Shaping(problem) if problem.shaped else None
         self._earnings = _Earnings()
-        self._unbroken = False
+        self._unbroken, self._blind_steps = False, 0
         self._publish_seconds = min(4 * len(self.policy.weights) / _BYTES_A_SECOND, _REPORT_SECONDS)
         self._publish_due = self._report_due = 0.0
 
@@ -139,7 +140,11 @@ class Learner(_PolicyNode):
         learnt = self.policy.steps
         for transition in self._joined.feed(self._earnings.count(self._transitions.feed(observations, glances))):
             usable = math.isfinite(transition.reward) and not self.context.frozen
-            if usable := usable and not (self.policy.pictures and transition.state.image is None):
+            blind = self.policy.pictures and transition.state.image is None
+            self._blind_steps += blind and transition.source == "policy"
+            if self._blind_steps > _MOST_BLIND_STEPS and self.policy.steps == 0:
+                raise CritterError("This policy learns from pictures, and none have come. Recordings do not keep them.")
+            if usable := usable and not blind:
                 self._learn(transition if self._unbroken else transition._replace(follows=False))
             self._unbroken = usable
         if self.policy.steps > learnt and keeping_up(observations, self.context):

@@ -96,7 +96,9 @@ class Transitions:
             return None
         start = self._recent[cause - oldest]
         self._open = _Open(start, now, now.action, follows=current is not None)
-        return current and self._close(current, start)._replace(next_action=now.action, next_source=now.source)
+        if current is None:
+            return None
+        return self._close(current, start)._replace(next_action=now.action, next_source=now.source)
 
     def _close(self, current: _Open, end: Observation) -> Transition:
         start, values = current.start, end.values

@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from parts import Drive, Witness, spy, write_room
+from people import WallDriver
 
 from critter.launch import run
 from critter.robot import CritterError
@@ -47,14 +48,20 @@ def test_the_reflex_keeps_a_reckless_policy_off_the_walls(seed):
 
 
 def test_it_learns_from_nothing_and_then_follows_walls_in_rooms_it_has_not_seen():
-    untrained = run("wall-follow", seconds=60, seed=32, frozen=True, nodes=NO_PREDICTOR).summary
+    untrained = run("wall-follow", seconds=30, seed=32, frozen=True, nodes=NO_PREDICTOR).summary
     assert untrained["in_band"] < 0.2
-    run("wall-follow", seconds=600, seed=31, nodes=NO_PREDICTOR, out="learnt")
+    run("wall-follow", seconds=180, seed=31, nodes=NO_PREDICTOR, out="learnt")
     for changes in ({"sim.room": 32}, {"sim.room": ROOM}, {"sim.room": 33, "wall.side": "left"}):
-        summary = run("wall-follow", seconds=120, load="learnt", frozen=True, nodes=NO_PREDICTOR, set=changes).summary
+        summary = run("wall-follow", seconds=80, load="learnt", frozen=True, nodes=NO_PREDICTOR, set=changes).summary
         assert summary["in_band"] >= 0.9
         assert summary["wall_speed"] >= 0.15
         assert summary["contacts"] == 0
+
+
+@pytest.mark.parametrize("planning", ["none", "sweeping"])
+def test_it_learns_from_a_person_once_a_step(planning):
+    nodes, changes = NO_PREDICTOR | {"person": WallDriver}, {"learner.planning": planning}
+    assert 40 <= run("wall-follow", seconds=5, nodes=nodes, set=changes).summary["nodes"]["learner"]["steps"] <= 50
 
 
 def test_a_task_that_the_robot_cannot_do_is_refused():

@@ -10,7 +10,9 @@ from critter.launch.reproduce.running import find
 from critter.robot.errors import CritterError
 
 
-@pytest.mark.parametrize("name", ["conditioning", "dopamine", "distributional-dopamine", "baird"])
+@pytest.mark.parametrize(
+    "name", ["conditioning", "dopamine", "distributional-dopamine", "baird", "options-rooms", "tolman"]
+)
 def test_an_experiment_agrees(name):
     assert [check for check in reproduce(name, runs=1)["checks"] if not check["agrees"]] == []
 
@@ -25,6 +27,27 @@ def test_weight_change_finds_the_drifter_only_with_autostep():
 def test_the_bonus_gets_sarsa_up_the_river():
     plain, curious = (check["measured"] for check in reproduce("riverswim", runs=1)["checks"])
     assert curious > 10 * plain > 200_000
+
+
+def measured(name, runs=1):
+    return [check["measured"] for check in reproduce(name, runs=runs)["checks"]]
+
+
+def test_q_learning_walks_the_edge_and_earns_least():
+    q, q_route, sarsa, expected, expected_route = measured("cliff-walking")
+    assert (q, sarsa, expected) == pytest.approx((-49.9, -27.5, -21.0), rel=0.3)
+    assert (q_route, expected_route) == (13, 15)
+
+
+def test_planning_learns_the_maze_sooner():
+    none, _, fifty, level, saving = measured("dyna-maze")
+    assert fifty <= 4 < 10 < none and level < 19 and saving > 5
+
+
+def test_dyna_q_plus_follows_a_changing_maze():
+    assert 16 <= measured("blocking-maze")[1] < 24
+    plain, plus = measured("shortcut-maze")
+    assert plus < 16 < plain
 
 
 def test_names_are_forgiving_and_all_are_listed():
