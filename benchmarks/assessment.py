@@ -39,9 +39,7 @@ def true_value(policy: Path, epsilon: float, changes: dict) -> float:
     """On the body that made the log: another seed has other errors in its servos."""
     if not (path := policy / f"speed-{epsilon}.json").exists():
         how = {"load": policy, "frozen": not epsilon, "nodes": {"learner": None}, "set": changes}
-        path.write_text(
-            str(run(policy / "launch.toml", seconds=SECONDS, seed=options.seed, **how).summary["speed"])
-        )
+        path.write_text(str(run(policy / "launch.toml", seconds=SECONDS, seed=options.seed, **how).summary["speed"]))
     return float(path.read_text())
 
 
