@@ -172,6 +172,9 @@ def find_method(name: str) -> type[Method]:
 
 
 def read_task(table: Mapping[str, Any]) -> LearnTask:
-    """A `[learn]` table, as the settings of the method that it names."""
-    task: LearnTask = convert(table, find_method(str(table.get("method", LearnTask().method))).Settings, "learn.")
+    """A `[learn]` table, as the settings of the method that it names. `[learn.q]` has defaults for `q` alone."""
+    name = str(table.get("method", LearnTask().method))
+    own = {key: value for key, value in table.items() if key in METHODS and isinstance(value, Mapping)}
+    shared = {key: value for key, value in table.items() if key not in own}
+    task: LearnTask = convert({**own.get(name, {}), **shared}, find_method(name).Settings, "learn.")
     return task

@@ -206,6 +206,12 @@ def test_bad_settings_are_refused_by_name(learn, message):
         slide(1, **learn)
 
 
+def test_a_methods_own_table_is_for_it_alone():
+    table = {"q": {"step_size": 0.01, "backups": 3}, "backups": 5}
+    assert (read_task(table).step_size, read_task(table).backups) == (0.01, 5)
+    assert read_task(table | {"method": "sarsa"}).step_size == 0.2
+
+
 def test_a_checkpoint_of_other_moves_is_refused():
     slide(1, out="learnt")
     with pytest.raises(CritterError, match="does not fit"):

@@ -10,9 +10,7 @@ from critter.launch.reproduce.running import find
 from critter.robot.errors import CritterError
 
 
-@pytest.mark.parametrize(
-    "name", ["conditioning", "dopamine", "distributional-dopamine", "baird", "options-rooms", "tolman"]
-)
+@pytest.mark.parametrize("name", ["conditioning", "dopamine", "distributional-dopamine", "baird", "options-rooms"])
 def test_an_experiment_agrees(name):
     assert [check for check in reproduce(name, runs=1)["checks"] if not check["agrees"]] == []
 
@@ -48,6 +46,11 @@ def test_dyna_q_plus_follows_a_changing_maze():
     assert 16 <= measured("blocking-maze")[1] < 24
     plain, plus = measured("shortcut-maze")
     assert plus < 16 < plain
+
+
+def test_a_model_gives_the_right_detour_at_once():
+    _, without, *planned = measured("tolman")
+    assert planned == [0, 17, 1, 27] * 2 and without > 54
 
 
 def test_names_are_forgiving_and_all_are_listed():
