@@ -19,6 +19,7 @@ ROBOTS = {
     "crawler": "critter.sim.crawler.bodies:Crawler",
     "create2": "critter.sim.create2:Create2",
     "critterbot": "critter.sim.critterbot:Critterbot",
+    "pusht": "critter.sim.gym.pusht:PushT",
     "so100": "critter.sim.table.so101:So101",
     "so101": "critter.sim.table.so101:So101",
 }
@@ -49,6 +50,7 @@ NODES = {
     "curious": "critter.control.curiosity.curious:Curious",
     "flinch": "critter.control.flinch:Flinch",
     "follower": "critter.control.pushing.follower:Follower",
+    "glider": "critter.control.pushing.glider:Glider",
     "guest": "critter.robot.runtime.guest:Guest",
     "iac": "critter.control.curiosity.iac:Iac",
     "leader": "critter.firmware_bridge.so101.leader:Lead",
@@ -57,6 +59,7 @@ NODES = {
     "planner": "critter.control.pushing.planner:Planner",
     "player": "critter.control.pushing.player:Player",
     "predictor": "critter.perception.predictor:Predictor",
+    "pusht-score": "critter.sim.gym.pusht:PushTScore",
     "questions": "critter.perception.knowledge.questions:Questions",
     "recorder": "critter.robot.storage.recorder:Recorder",
     "return-score": "critter.sim.gym.scoring:ReturnScore",

@@ -209,7 +209,7 @@ def train(
     epilog=examples("eval push-point --model model", "eval push-pose --model model --set sim.objects=my-urdfs"),
 )
 def eval_(
-    task: Annotated[str, Argument(metavar="TASK", help="push-point, push-pose or push-scene.")],
+    task: Annotated[str, Argument(metavar="TASK", help="push-point, push-pose, push-scene or pusht.")],
     model: Model = None,
     planner: Annotated[str | None, Option(metavar="MODULE:CLASS", help="Score your own planner.")] = None,
     episodes: Annotated[int, Option(metavar="N", help="Each is on a new rig, with new objects.")] = 100,

@@ -122,7 +122,7 @@ def make_plan(
     """Check all that can be checked before anything starts. `classes` stand in for importing those names."""
     classes = classes or {}
     robot = Robot(Settings(), launch.seed) if side == "operator" else _make_robot(launch, classes)
-    tables = dict(launch.nodes)
+    tables, needless = _fitted(launch.nodes, robot)
     for name, wanted in (("score", not launch.port and side != "operator"), (RECORDER, record)):
         given = tables.pop(name, {})
         if wanted:
@@ -139,10 +139,21 @@ def make_plan(
         usual = min(kind.period, shared["learn"].step) if _shares(kind).get("learn") else kind.period
         parts.append(Part(name, place.use, kind, place.process or name, place.period or usual, settings))
     for part in parts[1:]:
-        _check_wiring(part, parts)
+        _check_wiring(part, parts, needless)
     plan = _placed(Plan(_spelt_out(launch, robot, parts, shared), robot, parts, origin or origin_of(launch), side))
     _check_load(launch, plan)
     return plan
+
+
+def _fitted(nodes: Mapping[str, dict[str, Any]], robot: Robot) -> tuple[dict[str, dict[str, Any]], set[type[Message]]]:
+    """The nodes' tables with the robot's stand-ins, and the messages of the nodes that it does without."""
+    tables = dict(nodes)
+    for name, table in nodes.items():
+        if (use := str(table.get("use"))) in robot.stand_ins:
+            del tables[name]
+            tables |= {name: table | {"use": other}} if (other := robot.stand_ins[use]) else {}
+    absent = (find_class(use, NODES, Node) for use, other in robot.stand_ins.items() if not other)
+    return tables, {kind for node in absent for kind in node.outputs}
 
 
 def _placed(plan: Plan) -> Plan:
@@ -205,7 +216,7 @@ def _settings(name: str, kind: type[Node], table: dict[str, Any], shared: Mappin
     return msgspec.structs.replace(convert(own, kind.Settings, f"{name}."), **{k: shared[k] for k in _shares(kind)})
 
 
-def _check_wiring(part: Part, parts: list[Part]) -> None:
+def _check_wiring(part: Part, parts: list[Part], needless: set[type[Message]]) -> None:
     name, node = part.name, part.kind
     if not isinstance(node.inputs, Mapping) or not all(isinstance(p, Policy) for p in node.inputs.values()):
         raise CritterError(f"The `inputs` of '{name}' must be a dict such as {{Observation: NEWEST}}.")
@@ -220,7 +231,7 @@ def _check_wiring(part: Part, parts: list[Part]) -> None:
             raise CritterError(
                 f"'{name}' may not read '{topic.name}': it can carry true state, which only an Observer may see."
             )
-        needed = not part.observes and kind not in node.optional_inputs
+        needed = not part.observes and kind not in {*node.optional_inputs, *needless}
         if needed and not any(kind in other.sends for other in parts if other is not part):
             raise CritterError(f"'{name}' reads '{topic.name}', but no node sends it. Add one that does.")
     for kind in node.outputs:

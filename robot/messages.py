@@ -243,7 +243,7 @@ class Hold(Message, frozen=True):
 
 
 class Move(Message, frozen=True):
-    """A trajectory for an arm: a row of joint goals for each of its periods."""
+    """A trajectory for an arm: a row of joint goals for each of its periods. For a puck, the places to stop at."""
 
     number: int
     goals: np.ndarray
@@ -280,6 +280,14 @@ class Rig(Message, frozen=True):
         """From a camera's `saved`."""
         zeros, sag, plane, camera = (np.array(saved[name], np.float32) for name in ("zeros", "sag", "plane", "camera"))
         return cls(t, zeros, sag, plane, camera, saved["width"], saved["height"], saved["error"])
+
+
+class Palette(Message, frozen=True):
+    """The colours of a puck's table and of the puck itself. Whatever has another colour is an object."""
+
+    t: float
+    colours: np.ndarray
+    """Red, green and blue of each in turn."""
 
 
 class Push(Message, frozen=True):
@@ -365,6 +373,7 @@ TOPICS: dict[type[Message], Topic] = {
     Move: Topic("move", recorded=False, observers_only=False),
     Moved: Topic("moved", recorded=False, observers_only=False),
     Rig: Topic("rig", recorded=True, observers_only=False),
+    Palette: Topic("palette", recorded=True, observers_only=False),
     Goal: Topic("goal", recorded=True, observers_only=False),
     Picture: Topic("picture", recorded=True, observers_only=False),
     Imagined: Topic("imagined", recorded=True, observers_only=False),

@@ -10,14 +10,18 @@ from PIL import Image, ImageOps
 from critter.robot import limits
 from critter.robot.errors import CritterError
 
+_TINY = 128
+
 
 def encode(image: np.ndarray) -> bytes:
     return encode_bgr(cv2.cvtColor(image, cv2.COLOR_RGB2BGR))
 
 
 def encode_bgr(image: np.ndarray) -> bytes:
-    """In OpenCV's own order of colours."""
-    options = [cv2.IMWRITE_JPEG_QUALITY, 88, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_422]
+    """In OpenCV's own order of colours. In a tiny picture every pixel counts, so it loses next to nothing."""
+    fine, usual = (100, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444), (88, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_422)
+    quality, sampling = fine if max(image.shape) <= _TINY else usual
+    options = [cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, sampling]
     return cv2.imencode(".jpg", image, options)[1].tobytes()
 
 

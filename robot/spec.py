@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import msgspec
@@ -95,6 +95,9 @@ class Spec(msgspec.Struct, frozen=True):
     """If set, each action is a goal for the channel of its name, which the gate approaches at this many rad/s."""
     turns: bool = False
     """Its world waits for each command, as a Gymnasium environment does. There is an observation for each step."""
+    puck: float | None = None
+    """The radius of a round pusher that cannot lift. Its first two channels, and its actions, are x and y in the
+    camera's view from above, whose edges are at their limits."""
 
     def __post_init__(self) -> None:
         if not self.channels or not self.actions:
@@ -113,6 +116,8 @@ class Spec(msgspec.Struct, frozen=True):
                     raise CritterError(f"The channel '{channel.name}' needs a finite range with low < high.")
         if self.arm and not (len(self.actions) == len(self.arm.links) - 1 == 6 <= len(self.channels)):
             raise CritterError(f"The arm '{self.name}' needs a base and six links, with an action and a channel each.")
+        if self.puck is not None and not (self.puck > 0 and self.camera and self.turns and len(self.actions) == 2):
+            raise CritterError(f"The puck '{self.name}' needs a radius, a camera and two actions, and to take turns.")
         for trip in self.trips:
             self.index(trip.channel)
         if self.joint_speed is not None:
@@ -171,6 +176,8 @@ class Robot:
     """Set it on the class, or in `open` if the hardware reports its own channels."""
     scorer = "score"
     """The node that scores it in simulation."""
+    stand_ins: Mapping[str, str | None] = {}
+    """Bundled nodes that a launch is to replace with others on this robot, or to do without."""
     picture_age = 0.0
     """Seconds since the capture of what `picture` last gave, as far as is known."""
     teleop_only = ""

@@ -11,7 +11,6 @@ from critter.launch.assembly import opened
 from critter.perception.table.practice import practice_scene
 from critter.perception.table.view import pairs
 from critter.robot import EVERY, Observer
-from critter.robot.arm.chain import Chain
 from critter.sim.table.so101 import So101, So101Settings
 
 RED, BLUE, GREEN = (200, 40, 30), (30, 60, 210), (40, 190, 60)
@@ -29,7 +28,7 @@ def arm(seed=0, **settings):
 
 def slanted_view():
     """A calibrated camera that looks at the table from in front, 58 degrees down."""
-    view = practice_scene(Chain(SPEC.arm)).view
+    view = practice_scene(SPEC).view
     rig = view.calibration.rig
     camera = np.array([0.52, 0, 0.5, np.pi + 0.56, 0, np.pi / 2, 560, -0.1])
     rig = type(rig)(0, rig.zeros, rig.sag, rig.plane, camera, 640, 480, 0)

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from critter.control.pushing.routine import FAST, Leg, Routine, Script
+from critter.control.pushing.motion import FAST, ArmMotion, Leg
+from critter.control.pushing.routine import Routine, Script
 from critter.perception.table.calibrating import Sighting, fit_rig, pixels_off, what_moved
 from critter.perception.table.scene import parse
 from critter.perception.table.view import View, cell_of
@@ -57,6 +58,7 @@ class Calibrator(Routine):
 
     def __init__(self, settings: CalibratorSettings, context: Context) -> None:
         super().__init__(settings, context)
+        self._motion = ArmMotion(self)
         self._sightings: list[Sighting] = []
         self._touches: list[np.ndarray] = []
         self._rests: list[tuple[np.ndarray, np.ndarray]] = []
@@ -77,9 +79,9 @@ class Calibrator(Routine):
     def _check(self, saved: dict[str, Any]) -> Script[Rig | None]:
         yield Status(self.now, "working", "Checking the view against the saved rig.")
         yield from self._in_the_air(_IN_THE_AIR[:: len(_IN_THE_AIR) // _CHECKS][:_CHECKS])
-        yield from self.retire()
+        yield from self._motion.retire()
         rig = Rig.of(saved, self.now)
-        off = pixels_off(self.chain, rig, self._sightings) if len(self._sightings) >= _CHECKS - 1 else np.inf
+        off = pixels_off(self._motion.chain, rig, self._sightings) if len(self._sightings) >= _CHECKS - 1 else np.inf
         self._facts = {"saved_rig_holds": bool(off < _MOVED_PIXELS + rig.error), "saved_rig_pixels_off": min(off, 640)}
         if self._facts["saved_rig_holds"]:
             return rig
@@ -88,22 +90,22 @@ class Calibrator(Routine):
         return None
 
     def _in_the_air(self, poses: Sequence[tuple[float, float, float, float]]) -> Script[None]:
-        yield from self.retire()
+        yield from self._motion.retire()
         for radius, bearing, height, tilt in poses:
-            place = np.array([complex(*self.inverse.axis) + radius * np.exp(1j * np.radians(bearing))])
-            yield from self._go([(self.joints(place, height, self._facing(place[0]), np.radians(tilt)), FAST)])
+            place = np.array([complex(*self._motion.inverse.axis) + radius * np.exp(1j * np.radians(bearing))])
+            yield from self._go([(self._motion.joints(place, height, self._facing(place[0]), np.radians(tilt)), FAST)])
             yield from self._sight()
 
     def _measure(self) -> Script[Rig]:
         yield Status(self.now, "working", "Calibrating: finding the jaw in the picture, then the table.")
-        axis = complex(*self.inverse.axis)
+        axis = complex(*self._motion.inverse.axis)
         yield from self._in_the_air(_IN_THE_AIR)
         for spot in (yield from self._bare_spots(axis)):
             yield from self._probe(spot)
         if len(self._touches) < 3:
-            low, high = (round(100 * z) for z in self.arm.table)
+            low, high = (round(100 * z) for z in self._motion.arm.table)
             raise CritterError(f"The arm did not find the table. It must lie {low} to {high} cm above the arm's base.")
-        yield from self.retire()
+        yield from self._motion.retire()
         return self._fit()
 
     def summary(self) -> dict[str, Any]:
@@ -117,12 +119,12 @@ class Calibrator(Routine):
 
         It opens to each side in turn, or an error in its zero would pass for a shift of the camera.
         """
-        outward = place - complex(*self.inverse.axis)
+        outward = place - complex(*self._motion.inverse.axis)
         side = np.pi * ((len(self._rests) + 1) // 2 % 2)
         return float(side + np.angle(outward) + np.clip(np.angle((self._eye - place) / outward), -0.95, 0.95))
 
     def _go(self, legs: list[Leg]) -> Script[None]:
-        while (outcome := (yield from self.move(legs))) == "interrupted":
+        while (outcome := (yield from self._motion.move(legs))) == "interrupted":
             yield from self.wait(0.5)
         if outcome != "done":
             raise CritterError("The arm was blocked while it calibrated. Clear the space above the table.")
@@ -130,21 +132,21 @@ class Calibrator(Routine):
     def _sight(self) -> Script[None]:
         goal = self.observation.action.astype(float)
         closed = yield from self.look()
-        before = self.readings
+        before = self._motion.readings
         self._rests.append((goal, before))
         yield from self._go([(goal[None] + _WIGGLE * np.eye(6)[JAW], FAST)])
         opened = yield from self.look()
         if (pixels := what_moved(decode(closed.data), decode(opened.data))) is not None:
-            self._sightings.append(Sighting(np.array([before, self.readings]), pixels))
+            self._sightings.append(Sighting(np.array([before, self._motion.readings]), pixels))
 
     def _bare_spots(self, axis: complex) -> Script[list[complex]]:
         """Far apart, and in order of bearing."""
-        view = View(Calibration(self._fit(), self.chain))
+        view = View(Calibration(self._fit(), self._motion.chain))
         self._eye = complex(*view.calibration.lens.position[:2])
         grid = (axis + np.linspace(0.14, 0.29, 6)[:, None] * np.exp(1j * np.radians(np.arange(-60, 61, 5)))).ravel()
         asked = False
         while True:
-            yield from self.retire()
+            yield from self._motion.retire()
             scene = parse(view, decode((yield from self.look()).data))
             free = grid[(scene.clearance(unseen=False)[cell_of(grid)] > _ROOM) & view.visible[cell_of(grid)]]
             if len(free) >= _PROBES and np.ptp(free.imag) > 0.15:
@@ -159,22 +161,22 @@ class Calibrator(Routine):
         return sorted(spots, key=lambda spot: np.angle(spot - axis))
 
     def _probe(self, spot: complex) -> Script[None]:
-        (low, high), heading = self.arm.table, self._facing(spot)
+        (low, high), heading = self._motion.arm.table, self._facing(spot)
 
         def column(*heights: float, tilt: float = 0.0) -> np.ndarray:
-            return self.joints(np.full(len(heights), spot), np.array(heights), heading, tilt)
+            return self._motion.joints(np.full(len(heights), spot), np.array(heights), heading, tilt)
 
         yield from self._go([(column(_HIGH - 0.01, 0.07, high + 0.008), 0.35)])
         down = [(column(*np.linspace(high, low, 6)), 0.85 * CRAWL)]
-        while (outcome := (yield from self.move(down, touch=True))) == "interrupted":
+        while (outcome := (yield from self._motion.move(down, touch=True))) == "interrupted":
             yield from self._go([(column(high + 0.008), CRAWL)])
         if outcome != "done":
-            self._touches.append(self.readings)
-        above = max(self.inverse.pose(self.observation.action.astype(float))[2] + 0.025, high + 0.003)
+            self._touches.append(self._motion.readings)
+        above = max(self._motion.inverse.pose(self.observation.action.astype(float))[2] + 0.025, high + 0.003)
         yield from self._go([(column(above), 0.15), (column(above, tilt=_SHOWN), FAST)])
         yield from self._sight()
         yield from self._go([(column(_HIGH - 0.01), FAST)])
 
     def _fit(self) -> Rig:
         size = self.camera.width, self.camera.height
-        return fit_rig(self.chain, size, self._sightings, self._touches, self._rests, self.now)
+        return fit_rig(self._motion.chain, size, self._sightings, self._touches, self._rests, self.now)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from critter.control.pushing.pushes import BEARING, CLEAR, FLARE, LEEWAY, Reach
+from critter.control.pushing.pushes import CLEAR, FLARE, LEEWAY, Reach
 from critter.control.pushing.routes import Detours
 from critter.perception.table.scene import Scene
 from critter.perception.table.tracker import Target
@@ -49,6 +49,7 @@ class Costs:
         self._care = care
         self.target, self.reach, self.near = target, reach, near
         self._others = scene.clearance(without=target.piece, unseen=False)
+        self._fenced = np.minimum(self._others, reach.fence)
         self._outline = np.ascontiguousarray(target.piece.outline[::4])
         self._centre, self._radius = target.piece.centre, target.piece.radius
         goal_centres = self._centre + (target.goals - target.points).mean(axis=1)
@@ -66,8 +67,9 @@ class Costs:
         """Infinite where the tool cannot go."""
         reach, turn, shift = self.reach, *np.broadcast_arrays(*before, lines[..., 0])[:2]
         arrays = (np.ascontiguousarray(part).ravel() for part in (turn, shift, *after, lines[..., 0], lines[..., 1]))
-        bounds = (*reach.ring, BEARING, CLEAR, FLARE, _MARGIN, reach.blade[0] / 2, reach.blade[1], CELL)
-        depths = _intrusions(*arrays, self._outline, self._others, CORNER, reach.axis, bounds).reshape(turn.shape)
+        bounds = (CLEAR, FLARE, _MARGIN, reach.blade[0] / 2, reach.blade[1], CELL)
+        depths = np.where(reach.within(lines), 0.0, np.inf)
+        _intrusions(*arrays, self._outline, self._others, self._fenced, CORNER, bounds, depths.ravel())
         astray = np.maximum(
             reach.astray(after.turn * self._centre + after.shift, self._radius) + spread - self._allowed - LEEWAY, 0
         )
@@ -90,22 +92,17 @@ def _intrusions(
     ends: np.ndarray,
     outline: np.ndarray,
     field: np.ndarray,
+    fenced: np.ndarray,
     corner: complex,
-    axis: complex,
     bounds: tuple[float, ...],
-) -> np.ndarray:
-    """Metres by which the tool or the piece comes too near to anything else, beyond how near the piece already is."""
-    inner, outer, bearing, clear, flare, margin, half, thick, cell = bounds
-    depths, widest = np.zeros(len(starts)), np.cos(bearing)
+    depths: np.ndarray,
+) -> None:
+    """Fills in the metres by which the tool or the piece comes too near to anything, beyond how near the piece is."""
+    clear, flare, margin, half, thick, cell = bounds
     for n in range(len(starts)):
         along = ends[n] - starts[n]
         length = np.sqrt(along.real**2 + along.imag**2) + 1e-9
         way = along / length
-        for share in (0.0, 0.5, 1.0):
-            arm = starts[n] + share * along - way * thick / 2 - axis
-            radius = np.sqrt(arm.real**2 + arm.imag**2)
-            if not inner <= radius <= outer or arm.real < widest * radius:
-                depths[n] = np.inf
         for side in (-1.0, -0.5, 0.0, 0.5, 1.0):
             for back in (0.0, thick):
                 if _room(field, corner, cell, starts[n] + way * complex(-back, side * (half + flare))) < clear:
@@ -115,11 +112,11 @@ def _intrusions(
         steps, began, least = int(length / 0.015) + 1, margin, margin
         for point in outline:
             then, now = turns[n] * point + shifts[n], next_turns[n] * point + next_shifts[n]
-            room = _room(field, corner, cell, then)
+            room = _room(fenced, corner, cell, then)
             began = min(began, room)
             if room < 2 * length + margin:
                 for step in range(1, steps + 1):
-                    least = min(least, _room(field, corner, cell, then + (now - then) * (step / steps)))
+                    least = min(least, _room(fenced, corner, cell, then + (now - then) * (step / steps)))
         tool = margin
         for step in range(1, steps + 1):
             for side in (-1.0, 0.0, 1.0):
@@ -127,4 +124,3 @@ def _intrusions(
                     tool, _room(field, corner, cell, starts[n] + along * (step / steps) + 1j * way * side * half)
                 )
         depths[n] = max(0.0, began - least) + margin - tool
-    return depths

@@ -14,6 +14,7 @@ from critter.control.imitation.files import holds_policy
 from critter.control.pushing.costs import Costs
 from critter.control.pushing.pupil import Pupil, Sight
 from critter.control.pushing.pusher import Pusher
+from critter.control.pushing.pushes import ArmReach
 from critter.control.pushing.routes import in_turn
 from critter.control.pushing.routine import Script
 from critter.control.pushing.search import Plan, SearchSettings, search
@@ -29,8 +30,9 @@ from critter.perception.video.learner import NAME
 from critter.robot import pictures
 from critter.robot.driver import OPERATOR
 from critter.robot.errors import CritterError
-from critter.robot.messages import End, Goal, Imagined, Look, Message, Metrics, Move, Push, Status, Weights
+from critter.robot.messages import End, Goal, Imagined, Look, Message, Metrics, Move, Palette, Push, Status, Weights
 from critter.robot.node import EVERY, NEWEST, Context, Inbox
+from critter.robot.runtime.hosts import ROBOT
 
 if TYPE_CHECKING:
     from critter.perception.video.model import VideoModel
@@ -83,7 +85,7 @@ class Planner(Pusher):
     inputs = {**Pusher.inputs, Goal: EVERY, Weights: NEWEST}
     optional_inputs = (Weights,)
     latency = 0.06
-    outputs = (Move, Look, Push, Status, Goal, Imagined, Metrics, End)
+    outputs = (Move, Look, Palette, Push, Status, Goal, Imagined, Metrics, End)
 
     def __init__(self, settings: PlannerSettings, context: Context) -> None:
         super().__init__(settings, context)
@@ -96,11 +98,13 @@ class Planner(Pusher):
         self._goal = settings.goal()
         self._attended = False
         """A person at the dashboard has given a goal, and may give more."""
+        self._judged = False
+        """The goal is that of a world that ends the episode once it is met, so there is no stopping before that."""
         self._futile: list[complex] = []
         self._times: dict[str, list[float]] = {"plan_ms": [], "decide_ms": []}
         """From a JPEG to a push and its imagined pictures; and of that, from the tracked scene to the push."""
         self._facts: dict[str, Any] = {"outcome": "unfinished", "pushes": 0, "weights_taken": 0}
-        scene = practice_scene(self.chain)
+        scene = practice_scene(context.spec)
         block = scene.pieces[0]
         register(block, block)
         target = Target(block, np.array([block.centre]), np.array([[block.centre + 0.05j]]))
@@ -111,6 +115,7 @@ class Planner(Pusher):
             self._attended |= goal.sender == OPERATOR
             if not self._goal or goal.sender == OPERATOR:
                 self._goal = goal.message
+                self._judged = goal.sender == ROBOT and bool(self.context.spec.of_kind("terminal"))
         for weights in inbox[Weights]:
             if self._model and weights.name == NAME and np.isfinite(weights.array).all():
                 self._model.take_flat(weights.array)
@@ -118,7 +123,7 @@ class Planner(Pusher):
         yield from super().step(now, inbox)
 
     def script(self) -> Script[None]:
-        yield from self.calibrated()
+        yield from self.calibrated(self._model.palette if self._model else None)
         if not self._goal:
             yield from self.see()
             yield Status(self.now, "needs a goal", "Waiting for a goal.")
@@ -150,10 +155,14 @@ class Planner(Pusher):
         tracker = Tracker(self.view, goal, pictures.decode(picture.data))
         pushed: tuple[Piece, Fit] | tuple[()] = ()
         nearest, stale, line = np.inf, 0, np.zeros(2, complex)
-        earlier = self._facts["pushes"]
+        earlier, aside = self._facts["pushes"], 0j
         while self._goal is goal:
             began = time.perf_counter()  # only for the summary
             scene, targets = tracker.update(pictures.decode(picture.data), *pushed)
+            if self._judged:
+                if max(target.shifted(aside).error for target in targets) <= _SURE * goal.metres or stale >= _PATIENCE:
+                    aside, nearest, stale = goal.metres * complex(*self.rng.standard_normal(2)), np.inf, 0
+                targets = [target.shifted(aside) for target in targets]
             errors, made = np.array([target.error for target in targets]), self._facts["pushes"] - earlier
             yield Metrics(self.now, {"goal_cm": 100 * float(errors.max())})
             stuck = pushed and any(abs(piece.centre - pushed[0].centre) < 0.0007 for piece in scene.pieces)
@@ -163,9 +172,9 @@ class Planner(Pusher):
             plan, why = None, ""
             if made >= goal.pushes:
                 why = "That is all the pushes allowed"
-            elif stale >= _PATIENCE:
+            elif stale >= _PATIENCE and not self._judged:
                 why = f"The last {_PATIENCE} pushes brought it no nearer"
-            elif errors.max() > _SURE * goal.metres:
+            elif errors.max() > _SURE * goal.metres or self._judged:
                 with self._model.alone() if self._model else nullcontext():
                     seen = time.perf_counter()
                     piece, plan = self._choose(scene, targets, goal.metres, 0.7 ** max(0, stale - 1), self.settings)
@@ -194,7 +203,7 @@ class Planner(Pusher):
         near, futile = _SURE * metres, np.array(self._futile)
         best: tuple[Piece, Plan | None] = targets[0].piece, None
         turns = in_turn([t for t in targets if t.error > near], metres) if len(targets) > 1 else [(targets[0], 0.0)]
-        if pupil := self._pupil:
+        if (pupil := self._pupil) and isinstance(self.reach, ArmReach):
             plans = ((t.piece, pupil.choose(Sight(scene, t, self.reach, near), futile, self.rng)) for t, _ in turns)
             return next((found for found in plans if found[1]), best)
         allowed, past = partial(self.reach.allows, clearance=scene.clearance(), futile=futile), Clip.of(scene)

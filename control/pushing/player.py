@@ -6,12 +6,12 @@ import msgspec
 import numpy as np
 
 from critter.control.pushing.pusher import Pusher
-from critter.control.pushing.pushes import LONGEST, SHORTEST
+from critter.control.pushing.pushes import LONGEST
 from critter.control.pushing.routine import Script
 from critter.perception.table.contact import headings
 from critter.perception.table.scene import Scene, parse
 from critter.robot import limits
-from critter.robot.messages import End, Look, Move, Push, Status
+from critter.robot.messages import End, Look, Move, Palette, Push, Status
 from critter.robot.node import Context
 from critter.robot.pictures import decode
 from critter.robot.settings import Settings
@@ -33,7 +33,7 @@ class Player(Pusher):
     """Pushes whatever it sees, keeps things within reach, and asks for help when nothing is."""
 
     Settings = PlayerSettings
-    outputs = (Move, Look, Push, Status, End)
+    outputs = (Move, Look, Palette, Push, Status, End)
 
     def __init__(self, settings: PlayerSettings, context: Context) -> None:
         super().__init__(settings, context)
@@ -49,7 +49,7 @@ class Player(Pusher):
                 yield End()
                 return
             yield Status(self.now, "new episode", f"Episode {self._counts['episodes'] + 1}.")
-            yield from self.wait(0.1)
+            yield from self.tool.renewed()
 
     def summary(self) -> dict[str, Any]:
         return self._counts
@@ -89,7 +89,7 @@ class Player(Pusher):
         astray = reach.astray(centres, sizes)
         for i in np.argsort(-astray - rng.uniform(0, 0.02, len(centres))):
             piece = scene.pieces[i]
-            travels = SHORTEST + (LONGEST - SHORTEST) * rng.random(_TRIES) ** 1.7
+            travels = reach.shortest + (LONGEST - reach.shortest) * rng.random(_TRIES) ** 1.7
             lines = reach.aim(piece, np.exp(2j * np.pi * rng.random(_TRIES)), rng.uniform(-1, 1, _TRIES), travels)
             # Whatever is in the way may be shoved as far as this piece is.
             ways = headings(lines)[:, None]

@@ -9,7 +9,7 @@ import numpy as np
 from critter.control.imitation.files import reading_policy, write_policy
 from critter.control.imitation.network import Network
 from critter.control.pushing.costs import Motions
-from critter.control.pushing.pushes import Reach
+from critter.control.pushing.pushes import ArmReach
 from critter.control.pushing.search import Plan, candidates
 from critter.perception.table import contact
 from critter.perception.table.contact import SCALE, TRAVEL, contacts, headings, shape_of
@@ -35,7 +35,7 @@ _FEATURES = contact.FEATURES + 30
 class Sight:
     """What the policy knows of one target in a scene."""
 
-    def __init__(self, scene: Scene, target: Target, reach: Reach, near: float) -> None:
+    def __init__(self, scene: Scene, target: Target, reach: ArmReach, near: float) -> None:
         self.target = replace(target, piece=replace(target.piece, outline=target.piece.outline[::2]))
         self.reach, self._near = reach, near
         taken = scene.clutter.copy()

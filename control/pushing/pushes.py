@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from critter.control.pushing.routine import HOVER
+from critter.control.pushing.motion import HOVER
 from critter.perception.table.contact import headings
 from critter.perception.table.pieces import Piece
 from critter.perception.table.view import cell_of
@@ -28,7 +28,48 @@ _OVER = 0.025
 
 
 class Reach:
-    """The part of the table where the tool can work: a ring about the pan axis."""
+    """The part of the table where a tool can work."""
+
+    blade: tuple[float, float]
+    shortest = SHORTEST
+    fence: np.ndarray | float = np.inf
+    """Metres from each cell of the view to a wall that stops objects."""
+
+    def aim(self, piece: Piece, ways: np.ndarray, across: np.ndarray, travels: np.ndarray) -> np.ndarray:
+        """Lines in these unit directions that start just behind a piece, and go on for `travels` after they meet it.
+
+        `across` runs from -1 to 1, at which the tool only just catches the piece's side. 0 aims at its centre.
+        """
+        local = (piece.outline - piece.centre) * np.conj(ways)[:, None]
+        extent = np.where(across > 0, local.imag.max(axis=1), -local.imag.min(axis=1))
+        offsets = 1j * across * (extent + self.blade[0] / 2 - 0.006)
+        origins = piece.centre + ways * offsets
+        starts, meets = self._approach(local - offsets[:, None], origins, ways)
+        return origins[:, None] + ways[:, None] * np.column_stack([starts, meets + travels])
+
+    def allows(self, lines: np.ndarray, clearance: np.ndarray, futile: ArrayLike = ()) -> np.ndarray:
+        """Whether the tool can follow each line, and start it on bare table, not at a `futile` one's start."""
+        fresh = (np.abs(lines[:, :1] - np.asarray(futile)) > _SAME_PUSH).all(axis=1)
+        return fresh & self.within(lines) & self._clear(lines, clearance)
+
+    def within(self, lines: np.ndarray) -> np.ndarray:
+        """Whether the tool could follow each line on a bare table."""
+        raise NotImplementedError
+
+    def astray(self, centres: np.ndarray, sizes: np.ndarray | float) -> np.ndarray:
+        """Metres by which objects of these radii are outside the part where the tool can get all round them."""
+        raise NotImplementedError
+
+    def _approach(self, local: np.ndarray, origins: np.ndarray, ways: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How far along each line to start, and where it meets the outline, which is given in each line's frame."""
+        raise NotImplementedError
+
+    def _clear(self, lines: np.ndarray, clearance: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+
+class ArmReach(Reach):
+    """A ring about the pan axis."""
 
     def __init__(self, inverse: Inverse) -> None:
         self.blade = width, thickness = inverse.chain.arm.blade
@@ -42,40 +83,30 @@ class Reach:
         ).ravel()
         """Points that cover the tool, in a push's frame."""
 
-    def aim(self, piece: Piece, ways: np.ndarray, across: np.ndarray, travels: np.ndarray) -> np.ndarray:
-        """Lines in these unit directions that start just behind a piece, and go on for `travels` after they meet it.
-
-        `across` runs from -1 to 1, at which the tool only just catches the piece's side. 0 aims at its centre.
-        """
-        local = (piece.outline - piece.centre) * np.conj(ways)[:, None]
-        half = self.blade[0] / 2
-        extent = np.where(across > 0, local.imag.max(axis=1), -local.imag.min(axis=1))
-        offsets = across * (extent + half - 0.006)
-        beside = np.abs(local.imag - offsets[:, None]) - half
-        meets = np.where(beside < 0, local.real, 0.05).min(axis=1)
-        starts = np.where(beside < FLARE + _APPROACH, local.real, 0.05).min(axis=1) - _APPROACH
-        overhangs = self._overhang(piece.centre + ways * (starts + 1j * offsets - self.blade[1] / 2))
-        starts -= np.maximum((overhangs * np.conj(ways)).real, 0)
-        return piece.centre + ways[:, None] * (np.column_stack([starts, meets + travels]) + 1j * offsets[:, None])
-
-    def allows(self, lines: np.ndarray, clearance: np.ndarray, futile: ArrayLike = ()) -> np.ndarray:
-        """Whether the tool can follow each line, and come down at its start on bare table, not at a `futile` one."""
-        ways = headings(lines)[:, None]
-        along = (
-            lines[:, :1] + (lines[:, 1:] - lines[:, :1]) * np.linspace(0, 1, 3) - ways * self.blade[1] / 2 - self.axis
-        )
-        radii = np.abs(along)
-        within = (radii >= self.ring[0]) & (radii <= self.ring[1]) & (np.abs(np.angle(along)) <= BEARING)
-        tips = lines[:, :1] + ways * self.footprint
-        covered = np.hstack([tips, tips + self._overhang(along[:, :1] + self.axis)])
-        fresh = (np.abs(lines[:, :1] - np.asarray(futile)) > _SAME_PUSH).all(axis=1)
-        return fresh & within.all(axis=1) & (clearance[cell_of(covered)].min(axis=1) >= CLEAR)
+    def within(self, lines: np.ndarray) -> np.ndarray:
+        along = lines[..., 1] - lines[..., 0]
+        back = lines[..., 0] - along / (np.abs(along) + 1e-9) * self.blade[1] / 2 - self.axis
+        arms = back[..., None] + along[..., None] * np.linspace(0, 1, 3)
+        radii = np.abs(arms)
+        return ((radii >= self.ring[0]) & (radii <= self.ring[1]) & (arms.real >= np.cos(BEARING) * radii)).all(axis=-1)
 
     def astray(self, centres: np.ndarray, sizes: np.ndarray | float) -> np.ndarray:
-        """Metres by which objects of these radii are outside the part where the tool can get all round them."""
         radii, room = np.abs(centres - self.axis), np.minimum(sizes, 0.045) + CLEAR + self.blade[1] / 2
         sideways = (np.abs(np.angle(centres - self.axis)) - BEARING) * radii
         return np.maximum(np.maximum(np.maximum(self.ring[0] - radii, radii - self.ring[1]), sideways) + room, 0)
+
+    def _approach(self, local: np.ndarray, origins: np.ndarray, ways: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        beside = np.abs(local.imag) - self.blade[0] / 2
+        meets = np.where(beside < 0, local.real, 0.05).min(axis=1)
+        starts = np.where(beside < FLARE + _APPROACH, local.real, 0.05).min(axis=1) - _APPROACH
+        overhangs = self._overhang(origins + ways * (starts - self.blade[1] / 2))
+        return starts - np.maximum((overhangs * np.conj(ways)).real, 0), meets
+
+    def _clear(self, lines: np.ndarray, clearance: np.ndarray) -> np.ndarray:
+        ways = headings(lines)[:, None]
+        tips = lines[:, :1] + ways * self.footprint
+        covered = np.hstack([tips, tips + self._overhang(lines[:, :1] - ways * self.blade[1] / 2)])
+        return clearance[cell_of(covered)].min(axis=1) >= CLEAR
 
     def _overhang(self, places: np.ndarray) -> np.ndarray:
         inward = self.axis - places

@@ -10,7 +10,7 @@ import numpy as np
 from critter.control.imitation.network import Network, softmax
 from critter.control.pushing.costs import Costs, Motions
 from critter.control.pushing.pupil import OUTPUTS, Pupil, Sight
-from critter.control.pushing.pushes import Reach
+from critter.control.pushing.pushes import ArmReach
 from critter.control.pushing.search import SearchSettings, beam, candidates, predicted
 from critter.perception.table.contact import SCALE, headings
 from critter.perception.table.pieces import Piece, measure
@@ -55,8 +55,8 @@ class PushSchool:
 
     def __init__(self, model: "VideoModel", spec: Spec, rng: np.random.Generator) -> None:
         inverse = Inverse(spec)
-        self._model, self._rng, self.reach = model, rng, Reach(inverse)
-        self._bare = practice_scene(inverse.chain)
+        self._model, self._rng, self.reach = model, rng, ArmReach(inverse)
+        self._bare = practice_scene(spec)
 
     def deal(self) -> Table:
         rng, pieces = self._rng, list[Piece]()

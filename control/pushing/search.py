@@ -80,7 +80,7 @@ def candidates(target: Target, reach: Reach, count: int, rng: np.random.Generato
     across = rng.uniform(-1, 1, count) * np.where(rng.random(count) < 0.3, 0.4, 1)
     if target.slippery:
         across, longest = 0.3 * across, np.minimum(longest, _CAREFUL)
-    return reach.aim(target.piece, np.exp(1j * angles), across, rng.uniform(SHORTEST, longest))
+    return reach.aim(target.piece, np.exp(1j * angles), across, rng.uniform(reach.shortest, longest))
 
 
 def beam(

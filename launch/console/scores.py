@@ -12,6 +12,7 @@ _FORMATS = {
     "mean_return": ("mean return", "{:.4g}"),
     "episodes": ("episodes", "{:.0f}"),
     "steps": ("steps", "{:,.0f}"),
+    "best_reward": ("best reward", "{:.2f}"),
     "laps": ("laps of the room", "{:.1f}"),
     "contacts": ("contacts", "{:.0f}"),
     "falls": ("falls", "{:.0f}"),
@@ -69,6 +70,8 @@ def describe_evaluation(summary: Mapping[str, Any]) -> dict[str, str]:
         succeeded: f"{summary['success_rate']:.0%}",
         "pushes, median": f"{summary['median_pushes']:g}",
     }
+    if "median_steps" in summary:
+        figures["steps, median"] = f"{summary['median_steps']:g}"
     if summary.get("decide_ms"):
         figures["choosing a push, median"] = f"{summary['decide_ms']:.1f} ms"
     return figures | ({"a plan, median": f"{summary['plan_ms']:.0f} ms"} if summary["plan_ms"] else {})

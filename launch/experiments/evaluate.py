@@ -31,7 +31,12 @@ from critter.sim.table.tasks import RULES
 VERSION = 1
 _FILMS = 3
 """Of the first successes, and of the first failures."""
-_SCORES = ("start", "goal", "final", "pushes", "error_metres", "error_degrees", "disturbed_metres", "landings")
+_ARM = "start", "goal", "final", "pushes", "error_metres", "error_degrees", "disturbed_metres", "landings"
+_TASKS: dict[str, tuple[dict[str, Any], tuple[str, ...]]] = {
+    **{name: ({"sim.objects": "unseen", "seconds": 120 + 10 * r.pushes}, _ARM) for name, r in RULES.items()},
+    "pusht": ({"robot": "pusht", "seconds": 300}, ("pushes", "steps", "best_reward")),
+}
+"""The settings of each, and its scores. The seconds are only so that a robot that waits for help does not wait on."""
 _TIMES = "plan_ms", "decide_ms"
 """Of a whole plan, and of its part from the tracked scene to the push, if the planner gives them."""
 
@@ -56,8 +61,8 @@ def evaluate(
     `planner` is a node, or its name as module:Class, to take the place of that launch's own.
     """
     began, changes = time.monotonic(), dict(set or {})
-    if task not in RULES:
-        raise CritterError(f"Unknown task '{task}'. {suggest(task, RULES)}")
+    if task not in _TASKS:
+        raise CritterError(f"Unknown task '{task}'. {suggest(task, _TASKS)}")
     if not 1 <= episodes <= limits.EPISODES or workers < 1:
         raise CritterError(f"Give from 1 to {limits.EPISODES:,} episodes, and at least one worker.")
     if fixed := next((key for key in changes if key.endswith(("sim.task", "seed", ".pixels", ".picture"))), None):
@@ -84,6 +89,7 @@ def evaluate(
         ended = "interrupted"
     successes = sum(result["success"] for result in results)
     interval = binomtest(successes, len(results)).proportion_ci(method="wilson")
+    counted = [key for key in ("pushes", "steps") if key in results[0]]
     summary = {
         "version": VERSION,
         "task": task,
@@ -94,7 +100,7 @@ def evaluate(
         "success_rate": successes / len(results),
         "success_interval": [float(interval.low), float(interval.high)],
         **{name: float(np.median(each)) if each else None for name, each in times.items()},
-        "median_pushes": float(np.median([result["pushes"] or 0 for result in results])),
+        **{f"median_{key}": float(np.median([result[key] or 0 for result in results])) for key in counted},
         "wall_seconds": round(time.monotonic() - began, 1),
         "episodes": results,
     }
@@ -113,8 +119,7 @@ def _plan(task: str, model: str | Path | None, planner: _Planner, changes: Mappi
         name = f"{planner.__module__}:{planner.__qualname__}"
         classes[name], planner = planner, name
     table["nodes"]["planner"]["use"] = planner or changes.get("planner.use", "planner")
-    seconds = 120 + 10 * RULES[task].pushes  # only so that an arm that waits for help does not wait for ever
-    options = {"sim.task": task, "sim.objects": "unseen", "seconds": seconds, "seed": seed, "frozen": True}
+    options = _TASKS[task][0] | {"sim.task": task, "seed": seed, "frozen": True}
     plan = prepare(table, options | for_nodes(table, classes, model=model) | dict(changes), False, classes)
     part = next(part for part in plan.parts if part.name == "planner")
     if Goal not in part.kind.inputs or not {Status, Push} <= part.sends:
@@ -138,13 +143,13 @@ def _episode(task: str, model: str | Path | None, planner: _Planner, changes: Ma
     try:
         session.run()
     except CritterError:
-        if "start" not in session.summary:
+        if "success" not in session.summary:
             raise
     if session.signal:
         raise KeyboardInterrupt
     summary = session.summary
     facts, ended = summary["nodes"].get("planner", {}), summary["seconds"] < (plan.launch.seconds or 0)
-    result = {"seed": seed, "success": summary["success"], **{key: summary.get(key) for key in _SCORES}}
+    result = {"seed": seed, "success": summary["success"], **{key: summary.get(key) for key in _TASKS[task][1]}}
     said = {
         "outcome": facts.get("outcome", "ended" if ended and "error" not in summary else "failed"),
         "why": summary.get("error") or facts.get("why", "It ended the episode." if ended else "Out of time."),

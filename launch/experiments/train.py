@@ -46,6 +46,8 @@ def train(
     if not (inputs := [open_input(path, camera, fps, include, columns) for path in paths]):
         raise CritterError("Give at least one run to train on.")
     blade = inputs[0].blade
+    if len({each.palette is None for each in inputs}) > 1:
+        raise CritterError("Some of these inputs are a puck's pushes and some are not. One model cannot learn both.")
     if any(bool(each.blade) != bool(blade) for each in inputs):
         raise CritterError("Some of these inputs are an arm's pushes and some are not. One model cannot learn both.")
     chosen = [] if arch or blade else ["Training sna, since flow learns only from the pushes of `play` and `push`."]
@@ -64,6 +66,7 @@ def train(
     first = next(clips)
     clips = itertools.chain([first], clips)
     model = models.build(arch, settings, first.actions.shape[1], blade, seed)
+    model.palette = inputs[0].palette
     device = device or ("cuda" if torch.cuda.is_available() else "cpu")
     try:
         model.to(device)

@@ -1,4 +1,4 @@
-"""Animations of an arm's pushes: what was imagined beside what happened."""
+"""Animations of pushes: what was imagined beside what happened."""
 
 import io
 from collections.abc import Sequence
@@ -8,15 +8,14 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from critter.perception.table.view import CELL, CORNER, SHAPE, View
+from critter.perception.table.flat import view_of
+from critter.perception.table.view import CELL, CORNER, SHAPE
 from critter.perception.video.clips import lines_of
-from critter.robot.arm.calibration import Calibration
-from critter.robot.arm.chain import Chain
-from critter.robot.messages import Goal, Imagined, Picture, Push, Rig
+from critter.robot.messages import Goal, Imagined, Palette, Picture, Push, Rig
 from critter.robot.pictures import decode
 from critter.robot.spec import Spec
 
-KINDS = (Rig, Goal, Picture, Imagined, Push)
+KINDS = (Rig, Palette, Goal, Picture, Imagined, Push)
 _PUSHES = 30
 _CAPTION = 22
 _WHITE, _BLACK = (255, 255, 255), (0, 0, 0)
@@ -27,7 +26,7 @@ class Film:
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
-        self.rig: Rig | None = None
+        self.rig: Rig | Palette | None = None
         self.goal: Goal | None = None
         self.pushes: list[Push] = []
         self.first = self.last = b""
@@ -36,7 +35,7 @@ class Film:
 
     def feed(self, message: Any) -> None:
         room = len(self.pushes) < _PUSHES and len(self._pictures) < 10 * _PUSHES
-        if isinstance(message, Rig):
+        if isinstance(message, Rig | Palette):
             self.rig = message
         elif isinstance(message, Goal):
             self.goal = self.goal or message
@@ -51,9 +50,9 @@ class Film:
 
     def animation(self) -> bytes | None:
         pushes = [push for push in self.pushes if self._pictures.keys() >= {push.before, push.after}]
-        if not (pushes and self.rig and self.spec.arm):
+        if not (pushes and self.rig):
             return None
-        view = View(Calibration(self.rig, Chain(self.spec.arm)))
+        view = view_of(self.spec, self.rig)
         goal = [(self._goal_panel(self.goal, decode(self._pictures[pushes[0].before])), "goal")] if self.goal else []
         frames = []
         for number, push in enumerate(pushes, 1):
@@ -104,6 +103,6 @@ def gif(frames: Sequence[np.ndarray], milliseconds: int = 600) -> bytes:
 
 
 def _arrow(picture: np.ndarray, start: tuple[int, int], end: tuple[int, int], width: int) -> None:
-    head = 7 * width / max(1.0, float(np.hypot(end[0] - start[0], end[1] - start[1])))
+    head = 7 * width / max(7.0 * width, float(np.hypot(end[0] - start[0], end[1] - start[1])))
     for colour, thickness in ((_BLACK, 3 * width), (_WHITE, width)):
         cv2.arrowedLine(picture, start, end, colour, thickness, cv2.LINE_AA, tipLength=head)

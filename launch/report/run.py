@@ -95,7 +95,7 @@ def write_run_report(run: Path) -> Path:
         page.warning(f"The robot was paused {times} time(s): {reason}.")
     page.headline(describe_scores(summary))
     with plots.style():
-        if recording.spec.camera and recording.spec.arm:
+        if recording.spec.camera and (recording.spec.arm or recording.spec.puck):
             _add_table(page, recording, summary)
         if digest.poses:
             page.section("Path", "The body's centre, by the simulator's true state, which no learner sees.")

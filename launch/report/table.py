@@ -9,6 +9,7 @@ from PIL import Image
 
 from critter.launch.report.film import Film
 from critter.launch.report.page import Page
+from critter.robot.messages import Rig
 from critter.robot.pictures import decode
 from critter.robot.storage.files import replacing
 
@@ -21,10 +22,10 @@ def add_table(page: Page, film: Film, summary: Mapping[str, Any], folder: Path) 
         page.image(animation, "image/gif", "An animation of the pushes")
     if not (film.rig and film.first):
         return
+    fit = f"The arm calibrated itself to {film.rig.error:.1f} pixels. " if isinstance(film.rig, Rig) else ""
     page.section(
         "The camera's view",
-        f"The arm calibrated itself to {film.rig.error:.1f} pixels. These pictures are start.png and end.png, beside "
-        "this report. Their axes give the pixels that --goal takes.",
+        f"{fit}These pictures are start.png and end.png, beside this report. Their axes give --goal's pixels.",
     )
     figure = Figure((10, 3.9))
     both = figure.subplots(1, 2, gridspec_kw={"left": 0.04, "right": 0.99, "top": 0.93, "bottom": 0.06, "wspace": 0.1})

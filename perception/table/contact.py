@@ -6,7 +6,7 @@ A line is (start, end) of the middle of the tool's leading face. In its frame th
 import numpy as np
 
 from critter.perception.table.pieces import Piece
-from critter.robot.kernels import kernel
+from critter.robot.kernels import inlined, kernel
 
 SCALE = 0.02
 """Metres in a unit of the features."""
@@ -43,17 +43,23 @@ def contacts(shapes: np.ndarray, lines: np.ndarray, blade: tuple[float, float]) 
 
     A piece in the way of one that is pushed is treated as if the tool had met it there, and a feature says so.
     """
-    half = blade[0] / 2
+    half, curve = blade[0] / 2, float(blade[0] == blade[1])
     rays = np.concatenate([-half - _WINGS[::-1], np.linspace(-half, half, _RAYS), half + _WINGS])
     found = np.zeros((len(lines), shapes.shape[1], 3 + FEATURES), np.float32)
     if found.size:
-        _contacts(np.ascontiguousarray(shapes), np.ascontiguousarray(lines), half, blade[1], rays, found)
+        _contacts(np.ascontiguousarray(shapes), np.ascontiguousarray(lines), half, blade[1], curve, rays, found)
     return found
+
+
+@inlined
+def _setback(y: float, half: float, curve: float) -> float:
+    """How much later the tool meets a point that is off its middle. A near miss counts as a later hit."""
+    return curve * (half - np.sqrt(max(half * half - y * y, 0.0))) + 3 * max(abs(y) - half, 0.0)
 
 
 @kernel
 def _contacts(
-    shapes: np.ndarray, lines: np.ndarray, half: float, thick: float, rays: np.ndarray, found: np.ndarray
+    shapes: np.ndarray, lines: np.ndarray, half: float, thick: float, curve: float, rays: np.ndarray, found: np.ndarray
 ) -> None:
     pieces, points = shapes.shape[1], shapes.shape[2] - 3
     local, meets = np.empty(shapes.shape[1:], np.complex128), np.empty(pieces)
@@ -64,10 +70,8 @@ def _contacts(
             meets[k] = np.inf
             for i in range(points + 1):
                 p = local[k, i] = (own[k, i] - lines[n, 0]) * back
-                if i < points and p.real > -thick:
-                    beside = abs(p.imag) - half
-                    if beside < SLACK:  # a near miss counts as a later hit
-                        meets[k] = min(meets[k], p.real + 3 * max(beside, 0.0))
+                if i < points and p.real > -thick and abs(p.imag) - half < SLACK:
+                    meets[k] = min(meets[k], p.real + _setback(p.imag, half, curve))
             local[k, points + 1], local[k, points + 2] = own[k, points + 1] * back * back, own[k, points + 2]
         first = meets.argmin()
         for k in range(pieces):
@@ -82,7 +86,7 @@ def _contacts(
                             travel, at, side, second_hand = left, b.real, b.imag, 1.0
             if travel > -SLACK:
                 found[n, k, TRAVEL], found[n, k, AT], found[n, k, SIDE] = travel + SLACK, at, side
-                _describe(local[k], complex(at, side), travel, second_hand, half, rays, found[n, k, 3:])
+                _describe(local[k], complex(at, side), travel, second_hand, half, curve, rays, found[n, k, 3:])
 
 
 @kernel
@@ -92,6 +96,7 @@ def _describe(
     travel: float,
     second_hand: float,
     half: float,
+    curve: float,
     rays: np.ndarray,
     out: np.ndarray,
 ) -> None:
@@ -107,7 +112,7 @@ def _describe(
                 x = a.real + (b.real - a.real) * (rays[j] - a.imag) / (b.imag - a.imag)
                 out[profile + j] = min(out[profile + j], x)
         if a.real < 0.025 and abs(a.imag) < half + SLACK:  # where across the tool it touches, soon and later
-            weight = np.exp(-(a.real + 3 * max(abs(a.imag) - half, 0.0)) / 0.006)
+            weight = np.exp(-(a.real + _setback(a.imag, half, curve)) / 0.006)
             broad, broad_y = broad + weight, broad_y + weight * a.imag
             sharp, sharp_y = sharp + weight**4, sharp_y + weight**4 * a.imag
     centre, stretch, radius = shape[points] - origin, shape[points + 1] / shape[-1].real, np.sqrt(shape[-1].real)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from critter.perception.table.pieces import Piece, hues, measure, unlike
-from critter.perception.table.view import CELL, SHAPE, View, cell_of, place_of
+from critter.perception.table.view import CELL, SHAPE, Overhead, cell_of, place_of
 
 _AREAS = (round(1.5e-4 / CELL**2), round(220e-4 / CELL**2))
 """Cells in a piece. What is smaller or larger is only something to keep clear of."""
@@ -32,7 +32,7 @@ class Scene:
     pieces: list[Piece]
     clutter: np.ndarray
     """A mask of what is neither table nor piece."""
-    view: View
+    view: Overhead
 
     def at_height(self, piece: Piece, height: float) -> Piece:
         """One of its pieces, measured again if it was taken to be of another height."""
@@ -51,13 +51,13 @@ class Scene:
         return CELL * (np.minimum(out, 1000) - within)
 
 
-def parse(view: View, picture: np.ndarray, known: Sequence[Piece] = (), placed: bool = True) -> Scene:
+def parse(view: Overhead, picture: np.ndarray, known: Sequence[Piece] = (), placed: bool = True) -> Scene:
     """Things that touch are one piece, unless they have been seen apart: `known` are such pieces from another picture.
 
     If they are `placed` about where they should now be, that separates even those of one colour.
     """
     top = view.rectify(picture)
-    mask, bare = view.separate(top)
+    mask, bare = view.separate(picture, top)
     count, labels, stats, _ = cv2.connectedComponentsWithStats(mask)
     blobs: list[Cells] = []
     clutter = np.zeros_like(mask)

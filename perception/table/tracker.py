@@ -10,7 +10,7 @@ import numpy as np
 from critter.perception.table.pieces import Piece
 from critter.perception.table.registration import Fit, alignments, match, register
 from critter.perception.table.scene import Scene, parse, taken_apart
-from critter.perception.table.view import View, cell_of, place_of
+from critter.perception.table.view import Overhead, cell_of, place_of
 from critter.robot.errors import CritterError
 from critter.robot.messages import Goal
 from critter.robot.pictures import decode
@@ -43,6 +43,9 @@ class Target:
         misses = (there - goal for goal in self.goals)
         return np.sqrt(np.min([(miss.real**2 + miss.imag**2).mean(axis=-1) for miss in misses], axis=0))
 
+    def shifted(self, by: complex) -> "Target":
+        return replace(self, goals=self.goals + by)
+
     @property
     def error(self) -> float:
         return float(self.errors(np.ones(1), np.zeros(1))[0])
@@ -72,7 +75,7 @@ class _Thing:
 class Tracker:
     """Never trusts a model for where things are: its guess only tells apart what looks the same."""
 
-    def __init__(self, view: View, goal: Goal, start: np.ndarray) -> None:
+    def __init__(self, view: Overhead, goal: Goal, start: np.ndarray) -> None:
         self._view, self._goal, self._start_picture = view, goal, start
         self._goal_picture = self._fitted(decode(goal.picture, "The goal picture")) if goal.picture else None
         if not (goal.picture or goal.pixels.size) or goal.pixels.size % 4:

@@ -45,7 +45,33 @@ def arm_mask(shape: tuple[int, ...], corners: np.ndarray, margin: int) -> np.nda
     return cv2.dilate(mask, np.ones((2 * margin + 1,) * 2, np.uint8))
 
 
-class View:
+class Overhead:
+    """Turns a camera's pictures into the table from above."""
+
+    size: tuple[int, int]
+    """The height and width of a picture."""
+    visible: np.ndarray
+    _pixels: np.ndarray
+    """Of the picture, for each cell."""
+
+    def rectify(self, picture: np.ndarray) -> np.ndarray:
+        """What stands on the table leans away from the camera in it."""
+        return cv2.remap(picture, self._pixels, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+    def lean(self, place: complex) -> complex:
+        """How far a point above this place is shifted in the view, for each metre of its height."""
+        return 0j
+
+    def under(self, pixels: np.ndarray) -> np.ndarray:
+        """The places in the view of these pixels of the picture."""
+        raise NotImplementedError
+
+    def separate(self, picture: np.ndarray, top: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From a picture and the same rectified: a mask of what is not table, and the bare table."""
+        raise NotImplementedError
+
+
+class View(Overhead):
     """Straightens a calibrated camera's pictures, which are taken with the arm at rest."""
 
     def __init__(self, calibration: Calibration) -> None:
@@ -66,24 +92,15 @@ class View:
         self._basis = np.stack([np.ones_like(x), x, y, x * x, x * y, y * y], axis=-1)
         self._camera = calibration.lens.position
 
-    def rectify(self, picture: np.ndarray) -> np.ndarray:
-        """What stands on the table leans away from the camera in it."""
-        return cv2.remap(picture, self._pixels, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-
     def lean(self, place: complex) -> complex:
-        """How far a point above this place is shifted in the view, for each metre of its height."""
         x, y, z = self._camera
         return (place - complex(x, y)) / (z - float(self.calibration.table_z(pairs(np.array(place)))))
 
     def under(self, pixels: np.ndarray) -> np.ndarray:
-        """The places in the view of these pixels of the picture."""
         return places(self.calibration.to_table(np.asarray(pixels, float)))
 
-    def separate(self, top: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A mask of what is not table, and the bare table.
-
-        Most of the view is table, so each picture gives its own colour, shading and grain, whatever the exposure.
-        """
+    def separate(self, picture: np.ndarray, top: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Most of the view is table, so each picture gives its own colour, shading and grain, whatever the exposure."""
         sampled = self.visible[::6, ::6]
         basis, colours = self._basis[::6, ::6][sampled], top[::6, ::6][sampled].astype(np.float32)
         spread = np.abs(colours - np.median(colours, axis=0)).sum(axis=1)

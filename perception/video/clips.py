@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from critter.perception.table.flat import view_of
 from critter.perception.table.scene import Scene, parse
-from critter.perception.table.view import View, places
-from critter.robot.arm.calibration import Calibration
-from critter.robot.arm.chain import Chain
+from critter.perception.table.view import Overhead, places
 from critter.robot.errors import CritterError
-from critter.robot.messages import Picture, Push, Rig
+from critter.robot.messages import Palette, Picture, Push, Rig
 from critter.robot.pictures import decode
 from critter.robot.spec import Spec
 from critter.robot.storage.recording import Recording
@@ -45,18 +44,18 @@ def lines_of(actions: np.ndarray) -> np.ndarray:
 
 
 class PushReader:
-    """Turns an arm's messages into scenes before and after each push. A spoilt push is left out."""
+    """Turns a pusher's messages into scenes before and after each push. A spoilt push is left out."""
 
     def __init__(self, spec: Spec) -> None:
-        self.chain = Chain(spec.arm_and_camera("training")[0])
-        self._view: View | None = None
+        self._spec = spec
+        self._view: Overhead | None = None
         self._pictures: OrderedDict[int, bytes] = OrderedDict()
         self._last: tuple[int, Scene] | None = None
         self.dropped = 0
 
-    def feed(self, message: Rig | Picture | Push) -> tuple[Scene, Scene] | None:
-        if isinstance(message, Rig):
-            self._view = View(Calibration(message, self.chain))
+    def feed(self, message: Rig | Palette | Picture | Push) -> tuple[Scene, Scene] | None:
+        if isinstance(message, Rig | Palette):
+            self._view = view_of(self._spec, message)
         elif isinstance(message, Picture):
             self._pictures[message.seq] = message.data
             if len(self._pictures) > _KEPT_PICTURES:
@@ -85,7 +84,7 @@ def push_clips(recording: Recording) -> Iterator[Clip]:
     reader = PushReader(recording.spec)
     scenes: list[Scene] = []
     actions: list[np.ndarray] = []
-    for _, message in recording.read(Rig, Picture, Push):
+    for _, message in recording.read(Rig, Palette, Picture, Push):
         if pair := reader.feed(message):
             if actions and (pair[0] is not scenes[-1] or len(actions) == LONGEST):
                 yield Clip.of(*scenes, actions=actions)

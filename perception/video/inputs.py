@@ -8,13 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
+from critter.perception.table.flat import blade_of
 from critter.perception.video import footage
 from critter.perception.video.clips import LONGEST, Clip, push_clips
 from critter.robot.datasets import lerobot, open_run
 from critter.robot.datasets.recorded import RecordedRun
 from critter.robot.datasets.run import Run, Sampling
 from critter.robot.errors import CritterError
-from critter.robot.messages import Frame, Push
+from critter.robot.messages import Frame, Palette, Push
 from critter.robot.storage.episodes import runs_in
 
 _PICTURES_A_SECOND = 10
@@ -30,6 +31,8 @@ class Input:
     """Of the tool, if its clips are an arm's pushes."""
     notes: list[list[str]] = field(default_factory=list)
     """Lists that may grow as its clips are read."""
+    palette: np.ndarray | None = None
+    """Of a puck's table."""
 
 
 def open_input(
@@ -54,10 +57,12 @@ def open_input(
         recordings = list(run.recordings.values())
         files, origins = [file for r in recordings for file in r.files], {r.origin for r in recordings}
         pushed = [r for r in recordings if r.holds(Push)]
-        if run.spec.arm and run.spec.camera and (pushed or not (run.marked or any(r.holds(Frame) for r in recordings))):
+        blade = blade_of(run.spec)
+        if blade and (pushed or not (run.marked or any(r.holds(Frame) for r in recordings))):
             others = [f"{r.path} has no pushes, and is left out." for r in recordings if pushed and r not in pushed]
             clips = lambda: chain.from_iterable(map(push_clips, pushed or recordings))  # noqa: E731
-            return Input(clips, files, origins, run.spec.arm.blade, [others])
+            palette = next((m.colours for r in pushed if run.spec.puck for _, m in r.read(Palette)), None)
+            return Input(clips, files, origins, blade, [others], palette)
     else:
         files, origins = sorted(path.glob("data/*/*.parquet")), {"unknown"}
     if not run.cameras:

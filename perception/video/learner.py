@@ -10,7 +10,7 @@ import numpy as np
 from critter.perception.table.practice import practice_scene
 from critter.perception.video.clips import Clip, PushReader
 from critter.perception.video.files import find_model
-from critter.robot.messages import Message, Metrics, Picture, Push, Rig, Weights
+from critter.robot.messages import Message, Metrics, Palette, Picture, Push, Rig, Weights
 from critter.robot.node import EVERY, Context, Inbox, Node
 from critter.robot.settings import Positive, Settings
 
@@ -34,7 +34,8 @@ class VideoLearner(Node):
     """Trains the video model further on each push, and sends the planner its weights."""
 
     Settings = VideoLearnerSettings
-    inputs = {Rig: EVERY, Picture: EVERY, Push: EVERY}
+    inputs = dict.fromkeys((Rig, Palette, Picture, Push), EVERY)
+    optional_inputs = (Palette,)
     outputs = (Weights, Metrics)
     period = 0.5
     latency = 0.2
@@ -52,12 +53,17 @@ class VideoLearner(Node):
         self._reader, self._rng = PushReader(context.spec), context.rng()
         self._examples: deque[np.ndarray] = deque(maxlen=_REMEMBERED)
         self._pushes = self._sent = 0
-        scene = practice_scene(self._reader.chain)
+        scene = practice_scene(context.spec)
         self._model.examples(Clip.of(scene, scene, actions=[np.array([0.2, 0, 0.3, 0])]))
 
     def step(self, now: float, inbox: Inbox) -> Iterator[Message]:
         if not self.context.frozen:
-            messages: list[Rig | Picture | Push] = [*inbox[Rig], *inbox[Picture], *inbox[Push]]
+            messages: list[Rig | Palette | Picture | Push] = [
+                *inbox[Rig],
+                *inbox[Palette],
+                *inbox[Picture],
+                *inbox[Push],
+            ]
             for message in messages:
                 if (scenes := self._reader.feed(message)) and isinstance(message, Push):
                     yield from self._learn(now, self._model.examples(Clip.of(*scenes, actions=[message.line])))

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 import torch
 
+from critter.perception.table.flat import blade_of
 from critter.perception.table.pieces import Piece
 from critter.perception.video.clips import Clip
 from critter.robot.settings import Positive, Settings
@@ -34,6 +35,8 @@ class VideoModel(torch.nn.Module):
         """`actions` is the length of one. `blade` is the tool that pushes, or None for other people's video."""
         super().__init__()
         self.settings, self.actions, self.blade = settings, actions, blade
+        self.palette: np.ndarray | None = None
+        """Of the table on which a puck played."""
 
     def predict(self, past: Clip, actions: np.ndarray) -> list[np.ndarray]:
         """The picture after each of these actions."""
@@ -69,7 +72,8 @@ class VideoModel(torch.nn.Module):
         torch.nn.utils.vector_to_parameters(self.tensor(weights), self.parameters())
 
     def fits(self, spec: Spec) -> bool:
-        return bool(self.blade and spec.arm and np.allclose(self.blade, spec.arm.blade, atol=0.003))
+        blade, seeing = blade_of(spec), (self.palette is None) == (spec.puck is None)
+        return bool(self.blade and blade and seeing and np.allclose(self.blade, blade, atol=0.003))
 
     @contextmanager
     def alone(self) -> Iterator[None]:

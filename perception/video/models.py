@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 import torch
 
 from critter.perception.video.files import find_model, read_arrays, write_arrays
@@ -43,6 +44,7 @@ def save_model(model: VideoModel, path: Path, origins: Sequence[str] = ()) -> No
         "actions": model.actions,
         "blade": model.blade,
         "origins": origins,
+        "palette": None if model.palette is None else model.palette.tolist(),
     }
     write_arrays(path, model.arrays(), header)
 
@@ -55,6 +57,8 @@ def load_model(model: str | Path | None, spec: Spec | None = None) -> VideoModel
         blade = msgspec.convert(header["blade"], tuple[float, float] | None)
         loaded = build(header["arch"], settings, min(int(header["actions"]), limits.TABLE_COLUMNS), blade)
         loaded.take(arrays)
+        if header.get("palette"):
+            loaded.palette = np.array(header["palette"], np.float32).reshape(-1, 3).ravel()
     except (KeyError, TypeError, ValueError, RuntimeError, CritterError) as error:
         raise CritterError(f"{path} is damaged, or is not a video model ({error!s:.120}).") from None
     if spec and not loaded.fits(spec):

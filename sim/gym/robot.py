@@ -20,8 +20,9 @@ if TYPE_CHECKING:
     from critter.sim.gym.spaces import Flat
 
 PREFIX = "gym:"
-_PERIOD = 0.05
+PERIOD = 0.05
 """A turn takes two ticks, which is a node's usual period."""
+ENDINGS = tuple(Channel(name, "", 0, 1, kind=name, whole=True) for name in ("terminal", "truncated"))
 _SURVEY_STEPS, _WIDENING = 1000, 0.25
 """Of random play, which finds the ranges that an environment does not give."""
 _NAMES = {
@@ -57,9 +58,13 @@ def gym_robot(name: str) -> type[Robot]:
 class GymRobot(Robot):
     """Any Gymnasium environment. After an episode's last state, the next reading is the first of another."""
 
-    Settings = GymSettings
+    Settings: type[Any] = GymSettings
     scorer = "return-score"
     env_id: ClassVar[str]
+
+    def __init__(self, settings: Any, seed: int) -> None:
+        super().__init__(settings, seed)
+        self._gym: GymSettings = settings
 
     def open(self) -> None:
         with ExitStack() as held, self._explained():
@@ -70,10 +75,10 @@ class GymRobot(Robot):
             self._acts = Flat(env.action_space, "action")
             if self._acts.left_out or self._acts.picture_path is not None:
                 raise CritterError(f"Its actions must be numbers, not {env.action_space}.")
-            self._filmed = self.settings.pixels or self._senses.picture_path is not None
+            self._filmed = self._gym.pixels or self._senses.picture_path is not None
             if not (self._senses.names or self._filmed):
                 raise CritterError(f"Its observations must hold numbers or a picture, not {env.observation_space}.")
-            self._state, _ = env.reset(seed=self.seed)
+            self._state = self._reset(self.seed)
             self._action: Any = None
             self._picture: np.ndarray | None = None
             self._over, self._episodes, self._states, self._shown = False, 0, 1, 0
@@ -90,7 +95,7 @@ class GymRobot(Robot):
         reward, terminal, truncated = 0.0, False, False
         if self._over or self._action is not None:
             if self._over:
-                self._state, _ = self._env.reset()
+                self._state = self._reset()
             else:
                 self._state, reward, terminal, truncated, _ = self._env.step(self._action)
             self._action, self._picture, self._over = None, None, bool(terminal or truncated)
@@ -99,14 +104,14 @@ class GymRobot(Robot):
         return [*self._senses.numbers(self._state), float(reward), float(terminal), float(truncated)]
 
     def trouble(self) -> Trouble | None:
-        done = self._episodes >= (self.settings.episodes or math.inf)
+        done = self._episodes >= (self._gym.episodes or math.inf)
         return Trouble("end", "its episodes are done") if done else None
 
     def picture(self, shrink: int) -> np.ndarray:
         if self._picture is None:
             seen = self._senses.picture_path is not None
             image = self._senses.picture(self._state) if seen else np.array(self._env.render(), np.uint8, order="C")
-            self._picture = _scaled(image, self.settings.size)
+            self._picture = _scaled(image, self._gym.size)
             self._picture.flags.writeable = False
         height, width, _ = self._picture.shape
         return _scaled(self._picture, (max(1, width // shrink), max(1, height // shrink)))
@@ -122,6 +127,9 @@ class GymRobot(Robot):
     def close(self) -> None:
         self._env.close()
 
+    def _reset(self, seed: int | None = None) -> Any:
+        return self._env.reset(seed=seed)[0]
+
     def _make(self) -> Any:
         try:
             import gymnasium
@@ -133,11 +141,11 @@ class GymRobot(Robot):
                 ale.ALEInterface.setLoggerMode(ale.LoggerMode.Error)
             elif self.env_id.startswith("ALE/"):
                 raise CritterError("Atari needs its package. Run: pip install ale-py")
-        drawn = {"render_mode": "rgb_array"} if self.settings.pixels else {}
+        drawn = {"render_mode": "rgb_array"} if self._gym.pixels else {}
         if drawn and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
             os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or pygame complains of the missing screen
-        env = gymnasium.make(self.env_id, **{"disable_env_checker": True, **self.settings.make, **drawn})
-        if self.settings.pixels and "rgb_array" not in env.metadata.get("render_modes", ()):
+        env = gymnasium.make(self.env_id, **{"disable_env_checker": True, **self._gym.make, **drawn})
+        if self._gym.pixels and "rgb_array" not in env.metadata.get("render_modes", ()):
             raise CritterError("It cannot draw pictures. Leave out sim.pixels.")
         return env
 
@@ -153,18 +161,18 @@ class GymRobot(Robot):
     def _described(self) -> Spec:
         senses, acts = self._senses, self._acts
         known = [*senses.names, "reward", *acts.names]
-        if unknown := next((name for name in self.settings.ranges if name not in known), None):
+        if unknown := next((name for name in self._gym.ranges if name not in known), None):
             raise CritterError(f"sim.ranges has '{unknown}', which is no channel or action. {suggest(unknown, known)}")
         *seen, rewards = self._survey()
         most = max(1.0, *map(abs, rewards))
-        low, high = self.settings.ranges.get("reward", (-most, most))
+        low, high = self._gym.ranges.get("reward", (-most, most))
         channels = (
             *self._channels(senses, seen),
             Channel("reward", "", low, high, kind="reward"),
-            *(Channel(name, "", 0, 1, kind=name, whole=True) for name in ("terminal", "truncated")),
+            *ENDINGS,
         )
         actions = tuple(self._channels(acts, [(-1.0, 1.0)] * len(acts.names)))
-        spec = Spec(PREFIX + self.env_id, channels, actions, _PERIOD, turns=True)
+        spec = Spec(PREFIX + self.env_id, channels, actions, PERIOD, turns=True)
         if not self._filmed:
             return spec
         height, width, _ = self.picture(1).shape
@@ -179,7 +187,7 @@ class GymRobot(Robot):
             if whole:
                 least, most = math.floor(least), math.ceil(most)
             low, high = low if low > -math.inf else min(least, high - 1e-6), high if high < math.inf else most
-            low, high = self.settings.ranges.get(name, (low, high if high > low else low + 1))
+            low, high = self._gym.ranges.get(name, (low, high if high > low else low + 1))
             yield Channel(name, "", low, high, whole=whole)
 
     def _survey(self) -> list[list[float]]:

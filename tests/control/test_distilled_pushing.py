@@ -3,7 +3,7 @@ import pytest
 from tables import BAR, BLUE, ELL, RED, draw, slanted_view
 
 from critter.control.pushing.pupil import Pupil, Sight
-from critter.control.pushing.pushes import Reach
+from critter.control.pushing.pushes import ArmReach
 from critter.control.pushing.search import candidates
 from critter.firmware_bridge.so101 import SPEC
 from critter.launch import distil, run
@@ -14,7 +14,7 @@ from critter.robot.arm.inverse import Inverse
 
 
 def test_the_policy_may_make_just_the_pushes_that_the_planner_may():
-    view, reach = slanted_view(), Reach(Inverse(SPEC))
+    view, reach = slanted_view(), ArmReach(Inverse(SPEC))
     scene = parse(view, draw(view, (ELL + 0.28 - 0.03j, RED), (BAR + 0.27 + 0.03j, BLUE)))
     for piece in scene.pieces:
         target = Target(piece, np.array([piece.centre]), np.array([[0.2 + 0j]]))

@@ -3,7 +3,7 @@ import pytest
 from tables import BAR, BLUE, ELL, RED, SQUARE, draw, slanted_view
 
 from critter.control.pushing.costs import Costs
-from critter.control.pushing.pushes import CLEAR, Reach
+from critter.control.pushing.pushes import CLEAR, ArmReach
 from critter.control.pushing.routes import in_turn
 from critter.control.pushing.search import SearchSettings, search
 from critter.firmware_bridge.so101 import SPEC
@@ -15,7 +15,7 @@ from critter.perception.table.view import pairs
 from critter.perception.video.clips import Clip
 from critter.robot.arm.inverse import Inverse
 
-VIEW, REACH = slanted_view(), Reach(Inverse(SPEC))
+VIEW, REACH = slanted_view(), ArmReach(Inverse(SPEC))
 
 
 def scene_of(*things):
