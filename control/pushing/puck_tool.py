@@ -5,7 +5,7 @@ from scipy.sparse.csgraph import dijkstra
 
 from critter.control.pushing.pushes import Reach
 from critter.control.pushing.routine import Routine, Script
-from critter.perception.table.flat import FlatView, Floor, find_palette
+from critter.perception.table.flat import FlatView, Floor, Sweep, find_palette, odd_places
 from critter.perception.table.scene import Scene, parse
 from critter.perception.table.view import SHAPE, Overhead, cell_of, place_of
 from critter.robot.messages import Palette, Picture, Status
@@ -17,7 +17,7 @@ _EDGE = 0.004
 """Metres that the puck's centre keeps from the table's edge, and that walls are taken to stand within it."""
 _LEG = 0.15
 """Metres of travel that take as long as one more stop."""
-_LOOKS = 13
+_SWEEPS, _BEYOND = 14, 0.04
 _RINGS, _SPOKES = np.array([0.35, 0.7, 1.03, 1.3, 1.8]), 14
 
 
@@ -89,13 +89,13 @@ class PuckTool:
 
     def calibrated(self, palette: np.ndarray | None) -> Script[Overhead]:
         if palette is None:
-            pictures, pucks = [], []
-            for look in range(_LOOKS):
-                pictures.append(decode((yield from self._node.look()).data))
-                pucks.append(self._node.observation.values[:2])
-                yield Status(self._node.now, "new episode", "Finding the table's colours." * (not look))
+            yield Status(self._node.now, "working", "Finding which colours are the table's.")
+            rng, sweeps = self._node.context.rng(), []
+            for _ in range(_SWEEPS):
+                sweeps.append((yield from self._sweep(rng)))
+                yield Status(self._node.now, "new episode", "Put the objects in new places.")
                 yield from self.renewed()
-            palette = find_palette(self._spec, pictures, pucks)
+            palette = find_palette(self._spec, sweeps)
         yield Palette(self._node.now, palette.astype(np.float32).ravel())
         self._view = FlatView(self._spec, palette)
         return self._view
@@ -111,7 +111,21 @@ class PuckTool:
 
     def stroke(self, line: np.ndarray, before: Picture) -> Script[str]:
         """Gives what went wrong, if anything did."""
-        (start, end), here = self.reach.centres(line), complex(self._floor.place(self._node.observation.values[:2]))
-        stops = np.append(self.reach.way(here, start, parse(self._view, decode(before.data))), end)
+        start, end = self.reach.centres(line)
+        stops = np.append(self.reach.way(self._here, start, parse(self._view, decode(before.data))), end)
         outcome = yield from self._node.follow(self._floor.xy(stops), touch=True)
         return "" if outcome == "done" else outcome
+
+    @property
+    def _here(self) -> complex:
+        return complex(self._floor.place(self._node.observation.values[:2]))
+
+    def _sweep(self, rng: np.random.Generator) -> Script[Sweep]:
+        """Straight through something that may be an object or a mark."""
+        before, start = decode((yield from self._node.look()).data), self._here
+        ends = odd_places(self._spec, before)
+        ends = ends[(np.abs(ends - start) > self.reach.blade[0]) & (self._floor.inside(ends) > _BEYOND + _EDGE)]
+        if len(ends):
+            end = rng.choice(ends)
+            yield from self._node.follow(self._floor.xy(np.array([end + _BEYOND * (end - start) / abs(end - start)])))
+        return Sweep(before, decode((yield from self._node.look()).data), start, self._here)

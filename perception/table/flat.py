@@ -1,6 +1,7 @@
 """A puck's table: seen from straight above, with marks drawn on it, and with the puck always in sight."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -16,7 +17,7 @@ _SIDE = CELL * (SHAPE[0] - 1)
 """The picture is taken to be this many metres along its longer side, which just fits the view."""
 _ALIKE, _UNLIKE = 12.0, 30.0
 """Distances between colours: within which two are the same, and beyond which a pixel is surely of an object."""
-_USUALLY = 0.7
+_USUALLY, _MARK_PIXELS = 0.7, 10
 _BLUR = 0.55
 """Pixels, which smooths the steps of an edge."""
 
@@ -82,7 +83,8 @@ class FlatView(Overhead):
 def view_of(spec: Spec, measured: Rig | Palette) -> Overhead:
     if isinstance(measured, Palette):
         return FlatView(spec, measured.colours)
-    return View(Calibration(measured, Chain(spec.arm_and_camera("pushing")[0])))
+    assert spec.arm
+    return View(Calibration(measured, Chain(spec.arm)))
 
 
 def blade_of(spec: Spec) -> tuple[float, float] | None:
@@ -92,20 +94,52 @@ def blade_of(spec: Spec) -> tuple[float, float] | None:
     return spec.arm.blade if spec.arm and spec.camera else None
 
 
-def find_palette(spec: Spec, pictures: Sequence[np.ndarray], pucks: Sequence[np.ndarray]) -> np.ndarray:
-    """From pictures with the objects in different places, and the puck's x and y in each.
+class Sweep(NamedTuple):
+    """The pictures before and after a puck went straight from one place to another."""
 
-    The table is what each pixel usually shows. The puck is what is usually seen where it is.
+    before: np.ndarray
+    after: np.ndarray
+    start: complex
+    end: complex
+
+
+def odd_places(spec: Spec, picture: np.ndarray) -> np.ndarray:
+    """Those that are not of the picture's usual colour."""
+    return _grid(spec)[np.linalg.norm(picture - np.median(picture, axis=(0, 1)), axis=-1) > _UNLIKE]
+
+
+def find_palette(spec: Spec, sweeps: Sequence[Sweep]) -> np.ndarray:
+    """From sweeps with the objects in different places.
+
+    The table is what a pixel usually shows, and marks that are still there when the puck has passed over them. The
+    puck is what is usually seen where it is.
     """
-    stack, floor = np.array(pictures, np.float32), Floor(spec)
+    grid, radius = _grid(spec), Floor(spec).radius
+    stack = np.array([sweep.before for sweep in sweeps], np.float32)
     agreeing = np.array([(np.linalg.norm(stack - each, axis=-1) < _ALIKE).mean(axis=0) for each in stack])
     table = _distinct(stack[agreeing >= _USUALLY])
-    grid = FlatView(spec, table).under(np.indices(stack.shape[1:3])[::-1].transpose(1, 2, 0))
-    discs = [each[np.abs(grid - floor.place(xy)) < floor.radius] for each, xy in zip(stack, pucks, strict=True)]
+    discs = [each[np.abs(grid - sweep.start) < radius] for each, sweep in zip(stack, sweeps, strict=True)]
     seen = _distinct(np.vstack(discs))
     puck = seen[np.mean([unlike(seen, disc) < _ALIKE for disc in discs], axis=0) >= _USUALLY]
-    edges = [share * puck + (1 - share) * table[0] for share in np.arange(1, 9) / 8]
-    return np.vstack([table, *edges])
+    passed, stayed = [], []
+    for before, (_, after, start, end) in zip(stack, sweeps, strict=True):
+        along = (grid - start) * np.exp(-1j * np.angle(end - start))
+        between = (along.real > 2 * radius) & (along.real < abs(end - start) - 2 * radius)
+        under = between & (np.abs(along.imag) < 0.6 * radius)
+        passed.append(before[under])
+        stayed.append(np.linalg.norm(after[under] - before[under], axis=-1) < _ALIKE)
+    colours, still = np.vstack(passed), np.concatenate(stayed)
+    kinds = _distinct(colours[still])
+    alike = np.linalg.norm(kinds[:, None] - colours, axis=-1) < _ALIKE
+    marks = kinds[alike @ still.astype(float) >= np.maximum(_USUALLY * alike.sum(axis=1), _MARK_PIXELS)]
+    edges = [share * np.vstack([puck, marks]) + (1 - share) * table[0] for share in np.arange(1, 9) / 8]
+    return np.vstack([table, _distinct(np.vstack(edges))])
+
+
+def _grid(spec: Spec) -> np.ndarray:
+    """The place of each pixel."""
+    view = FlatView(spec, np.zeros(3))
+    return view.under(np.indices(view.size)[::-1].transpose(1, 2, 0))
 
 
 def _distinct(colours: np.ndarray) -> np.ndarray:
