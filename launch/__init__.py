@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from critter.launch.batch.sweep import sweep
     from critter.launch.experiments.evaluate import evaluate
     from critter.launch.experiments.train import train
     from critter.launch.runner import Result, run
@@ -11,11 +12,12 @@ if TYPE_CHECKING:
     from critter.launch.teaching.distil import distil
     from critter.launch.teaching.imitate import imitate
 
-__all__ = ["Result", "assess", "distil", "evaluate", "imitate", "run", "train"]
+__all__ = ["Result", "assess", "distil", "evaluate", "imitate", "run", "sweep", "train"]
 _MODULES = {
     "Result": "runner",
     "run": "runner",
     "evaluate": "experiments.evaluate",
+    "sweep": "batch.sweep",
     "train": "experiments.train",
     "imitate": "teaching.imitate",
     "distil": "teaching.distil",

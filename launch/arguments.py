@@ -5,6 +5,8 @@ from typing import Annotated, Any
 from typer import Option
 
 Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Can be repeated.")]
+Workers = Annotated[int | None, Option(metavar="N", help="Jobs at once. Default: one for each core, up to 8 here.")]
+Ray = Annotated[str | None, Option(metavar="HOST:PORT", help="Work on this Ray cluster, not on local processes.")]
 Camera = Annotated[str | None, Option(metavar="SOURCE", help="An index, a device's path, a stream or a video file.")]
 
 

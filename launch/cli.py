@@ -1,6 +1,5 @@
 """The `critter` command. Each subcommand imports what it needs, so that help is instant."""
 
-import os
 import re
 import sys
 from collections.abc import Iterator
@@ -12,7 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
-from critter.launch.arguments import Changes, assignments, examples
+from critter.launch.arguments import Changes, Ray, Workers, assignments, examples
+from critter.launch.batch import commands as batch
 from critter.launch.data import commands as data
 from critter.launch.hardware import commands as hardware
 from critter.launch.reproduce import commands as reproduce
@@ -30,6 +30,7 @@ app = typer.Typer(
     add_completion=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+app.add_typer(batch.app)
 app.add_typer(data.app)
 app.add_typer(hardware.app)
 app.add_typer(reproduce.app)
@@ -87,6 +88,8 @@ def run(
     listen: Annotated[str | None, Option(metavar="[HOST:]PORT", help="Be the robot's side of two machines.")] = None,
     connect: Annotated[str | None, Option(metavar="HOST[:PORT]", help="Be the operator's side, and learn.")] = None,
     unattended: Annotated[bool, Option("--unattended", help="Drive on while the operator's side is away.")] = False,
+    workers: Annotated[int | None, Option(metavar="N", help="Share simulated play out, to a folder of runs.")] = None,
+    ray: Ray = None,
 ) -> None:
     """Run a launch file, and leave a run folder with a report."""
     from critter.launch.desk.collecting import Desks
@@ -114,6 +117,10 @@ def run(
     options |= {} if connect else for_robot(robot, port, rig, camera or ()) | desks.changes()
     options |= for_nodes(table, robot=robot, model=model, episodes=episodes, goal=_goal(goal)) | assignments(changes)
     out, posts = out or desks.folder or new_folder(name), [Stop(clear=True)] * clear_stop
+    if workers is not None or ray:
+        if listen or connect or dataset or leader:
+            raise typer.BadParameter("it goes with simulated play alone", param_hint="--workers")
+        return _play_in_pieces(launch, options, out, workers, ray)
     runs: Iterator[Session]
     tell = partial(print, flush=True)
     with ExitStack() as stack:
@@ -215,7 +222,8 @@ def eval_(
     episodes: Annotated[int, Option(metavar="N", help="Each is on a new rig, with new objects.")] = 100,
     seed: Annotated[int, Option(metavar="N", help="Of the first episode. Each next one adds 1.")] = 0,
     out: Out = None,
-    workers: Annotated[int | None, Option(metavar="N", help="Processes. Default: one for each core, up to 8.")] = None,
+    workers: Workers = None,
+    ray: Ray = None,
     changes: Changes = None,
 ) -> None:
     """Score a model on a pushing task, in simulation."""
@@ -225,7 +233,6 @@ def eval_(
     from critter.robot.storage.files import new_folder
 
     out, successes = out or new_folder("eval"), list[bool]()
-    workers = min(os.cpu_count() or 1, 8) if workers is None else workers
     with progress_bar() as show:
 
         def progress(episode: dict[str, Any]) -> None:
@@ -241,6 +248,7 @@ def eval_(
             set=assignments(changes),
             out=out,
             workers=workers,
+            ray=ray,
             progress=progress,
         )
     _print_figures(describe_evaluation(summary), out)
@@ -294,6 +302,15 @@ def list_() -> None:
         for name, description in entries.items():
             print(f"  {name:16}{description}")
     print("Your own robot or node is named as module:Class.")
+
+
+def _play_in_pieces(launch: str, options: dict[str, Any], out: Path, workers: int | None, ray: str | None) -> None:
+    from critter.launch.batch.pieces import play_in_pieces
+    from critter.launch.console.progress import progress_bar
+
+    with progress_bar() as show:
+        pushes = play_in_pieces(launch, options, out, workers, ray, lambda *counts: show("Pieces", *counts, ""))
+    print(f"Made {pushes:,} pushes. Runs: {out}")
 
 
 def _goal(texts: list[str] | None) -> str | list[list[float]] | None:

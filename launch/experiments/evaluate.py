@@ -1,12 +1,7 @@
 """`critter eval`: episodes of a pushing task, each on a new simulated rig, scored by true state."""
 
-import multiprocessing
-import os
-import signal
-import threading
 import time
-from collections.abc import Callable, Generator, Mapping
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -15,8 +10,8 @@ from typing import Any
 import numpy as np
 from scipy.stats import binomtest
 
+from critter.launch.batch.workers import each
 from critter.launch.options import for_nodes
-from critter.launch.processes.supervisor import ONE_THREAD
 from critter.launch.report.film import Film
 from critter.launch.runner import Session, prepare
 from critter.launch.schema import read_launch
@@ -53,7 +48,8 @@ def evaluate(
     seed: int = 0,
     set: Mapping[str, Any] | None = None,
     out: str | Path | None = None,
-    workers: int = 1,
+    workers: int | None = 1,
+    ray: str | None = None,
     progress: Callable[[dict[str, Any]], None] = lambda _: None,
 ) -> dict[str, Any]:
     """Gives what summary.json holds. Each episode is the `push` launch, frozen, with `seed` plus its index.
@@ -63,30 +59,33 @@ def evaluate(
     began, changes = time.monotonic(), dict(set or {})
     if task not in _TASKS:
         raise CritterError(f"Unknown task '{task}'. {suggest(task, _TASKS)}")
-    if not 1 <= episodes <= limits.EPISODES or workers < 1:
-        raise CritterError(f"Give from 1 to {limits.EPISODES:,} episodes, and at least one worker.")
+    if not 1 <= episodes <= limits.EPISODES:
+        raise CritterError(f"Give from 1 to {limits.EPISODES:,} episodes.")
     if fixed := next((key for key in changes if key.endswith(("sim.task", "seed", ".pixels", ".picture"))), None):
         raise CritterError(f"'{fixed}' cannot be set here: the task and --seed decide it.")
     _plan(task, model, planner, changes, seed + episodes - 1)
     used = _plan(task, model, planner, changes, seed).launch.nodes["planner"]["use"]
     if out:
         check_unused(Path(out))
-    results, films, ended = [], dict[int, Film](), "finished"
+    results, films, ended = [], {success: dict[int, Film]() for success in (False, True)}, "finished"
     times = {name: list[float]() for name in _TIMES}
     play = partial(_episode, task, model, planner, changes)
     try:
-        with closing(_each(play, range(seed, seed + episodes), min(workers, episodes))) as played:
-            for result, taken, film in played:
+        with closing(each(play, range(seed, seed + episodes), workers, ray)) as played:
+            for _, (result, taken, film) in played:
                 results.append(result)
                 for name in _TIMES:
                     times[name] += taken[name]
-                if sum(other["success"] == result["success"] for other in results) <= _FILMS:
-                    films[result["seed"]] = film
+                alike = films[bool(result["success"])]
+                alike[result["seed"]] = film
+                if len(alike) > _FILMS:
+                    del alike[max(alike)]
                 progress(result)
     except KeyboardInterrupt:
         if not (results and out):
             raise
         ended = "interrupted"
+    results.sort(key=lambda result: result["seed"])
     successes = sum(result["success"] for result in results)
     interval = binomtest(successes, len(results)).proportion_ci(method="wilson")
     counted = [key for key in ("pushes", "steps") if key in results[0]]
@@ -99,7 +98,7 @@ def evaluate(
         "ended": ended,
         "success_rate": successes / len(results),
         "success_interval": [float(interval.low), float(interval.high)],
-        **{name: float(np.median(each)) if each else None for name, each in times.items()},
+        **{name: float(np.median(all_)) if all_ else None for name, all_ in times.items()},
         **{f"median_{key}": float(np.median([result[key] or 0 for result in results])) for key in counted},
         "wall_seconds": round(time.monotonic() - began, 1),
         "episodes": results,
@@ -108,7 +107,7 @@ def evaluate(
         from critter.launch.report.evaluation import write_evaluation_report
 
         write_summary(Path(out), summary)
-        write_evaluation_report(Path(out), summary, films)
+        write_evaluation_report(Path(out), summary, films[False] | films[True])
     return summary
 
 
@@ -155,29 +154,3 @@ def _episode(task: str, model: str | Path | None, planner: _Planner, changes: Ma
         "why": summary.get("error") or facts.get("why", "It ended the episode." if ended else "Out of time."),
     }
     return result | said, {name: np.ravel(facts.get(name, [])).tolist() for name in _TIMES}, film
-
-
-def _each(play: Callable[[int], Episode], seeds: range, workers: int) -> Generator[Episode, None, None]:
-    if workers == 1:
-        yield from map(play, seeds)
-        return
-    added = {name: value for name, value in ONE_THREAD.items() if name not in os.environ}
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _follow_parent)
-    try:
-        os.environ.update(added)  # children start as the work is handed out
-        results = pool.map(play, seeds)
-        for name in added:
-            del os.environ[name]
-        yield from results
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def _follow_parent() -> None:
-    def exit_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    signal.signal(signal.SIGINT, lambda *_: None)
-    threading.Thread(target=exit_with_parent, daemon=True).start()

@@ -1,16 +1,15 @@
 """`critter train`: from recordings or video to a model folder with a report."""
 
-import fcntl
 import itertools
-import json
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from critter.launch.batch.resuming import resuming
 from critter.perception.video.files import UNFINISHED, VERSION, WEIGHTS, need_torch
 from critter.perception.video.inputs import Input, open_input
 from critter.robot.errors import CritterError
@@ -86,7 +85,7 @@ def train(
         progress("Training", step, settings.steps, remark)
 
     with (
-        _claimed(out, job),
+        resuming(out / UNFINISHED, job, "training", lambda: (out / _CHECKPOINT).exists() or (out / WEIGHTS).exists()),
         closing(training.Data(model, clips, out, lambda n: progress("Reading actions", n, None, ""))) as data,
     ):
         resumed = (out / _CHECKPOINT).exists()
@@ -113,33 +112,9 @@ def train(
         write_training_report(out, model, data.kept, summary)
         summary["wall_seconds"] = round(time.monotonic() - began, 1)
         write_summary(out, summary)
+    (out / _CHECKPOINT).unlink(missing_ok=True)
     return summary
 
 
 def _identity(path: Path, opened: Input) -> list[Any]:
     return [path.resolve().name, sum(file.stat().st_size for file in opened.files)]
-
-
-@contextmanager
-def _claimed(out: Path, job: dict[str, Any]) -> Iterator[None]:
-    """The folder is marked as unfinished, and locked, until the block succeeds."""
-    out.mkdir(parents=True, exist_ok=True)
-    text, checkpoint = json.dumps(job, indent=2), out / _CHECKPOINT
-    with (out / UNFINISHED).open("a+") as marker:
-        try:
-            fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise CritterError(f"Another process is training {out}. Wait for it, or choose another --out.") from None
-        marker.seek(0)
-        if marker.read() != text:
-            if checkpoint.exists() or (out / WEIGHTS).exists():
-                raise CritterError(
-                    f"{out} holds unfinished training on other data or settings, which {UNFINISHED} there lists. "
-                    "Give those to go on, or choose another --out."
-                )
-            marker.truncate(0)
-            marker.write(text)
-            marker.flush()
-        yield
-        (out / UNFINISHED).unlink()
-        checkpoint.unlink(missing_ok=True)
