@@ -309,7 +309,7 @@ def _play_in_pieces(launch: str, options: dict[str, Any], out: Path, workers: in
     from critter.launch.console.progress import progress_bar
 
     with progress_bar() as show:
-        pushes = play_in_pieces(launch, options, out, workers, ray, lambda *counts: show("Pieces", *counts, ""))
+        pushes = play_in_pieces(launch, options, out, workers, ray, lambda n, of: show("Pieces", n, of, ""))
     print(f"Made {pushes:,} pushes. Runs: {out}")
 
 

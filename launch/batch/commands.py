@@ -56,7 +56,7 @@ def sweep(
     print(f"If this is cut short, the same command with --out {out} goes on.", flush=True)
     with progress_bar() as show:
         summary = sweep(
-            launch, out, set=fixed | assignments(changes), progress=lambda *n: show("Trials", *n, ""), **options
+            launch, out, set=fixed | assignments(changes), progress=lambda n, of: show("Trials", n, of, ""), **options
         )
     header, rows = score_table(summary)
     for label, *cells in rows:

@@ -14,7 +14,8 @@ from critter.launch.processes.supervisor import ONE_THREAD
 from critter.robot import limits
 from critter.robot.errors import CritterError
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 _TRIES = 4
 
 
