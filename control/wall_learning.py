@@ -138,7 +138,6 @@ class WallLearner(_WallNode):
         self._last: Observation | None = None
         self._taken: np.ndarray | None = None
         """The features of the moves and, last, of the action in force, if it can be learnt from."""
-        self._began = 0.0
         self._rewards: list[float] = []
         self._publish_due = 0.0
 
@@ -149,7 +148,7 @@ class WallLearner(_WallNode):
             last, self._last = self._last, observation
             if last is None or observation.seq != last.seq + 1 or observation.cause < 0:
                 self._break_stream()
-            elif self._decided(last, observation):
+            elif (observation.cause, observation.source) != (last.cause, last.source):
                 self._problem.update(unseen)
                 unseen = []
                 self._transition(observation)
@@ -164,12 +163,6 @@ class WallLearner(_WallNode):
                 yield Metrics(now, {"reward": float(np.mean(self._rewards))})
                 self._rewards = []
 
-    def _decided(self, last: Observation, observation: Observation) -> bool:
-        """A person's commands come at any rate, so theirs is read once a step."""
-        if observation.source == last.source == "teleop":
-            return observation.t - self._began >= self.context.period - self.context.spec.period / 2
-        return (observation.cause, observation.source) != (last.cause, last.source)
-
     def _transition(self, observation: Observation) -> None:
         """A new command has just taken effect, which ends the transition of the one before."""
         features = self._problem.features(observation.action)
@@ -177,8 +170,8 @@ class WallLearner(_WallNode):
             self._rewards.append(self._problem.reward())
             if not self.context.frozen:
                 self._learn(Step(self._taken, len(MOVES), self._rewards[-1], features[:-1]))
-        self._taken, self._began = features, observation.t
-        if observation.source == "reflex" or not self._problem.can_imagine(observation.action):
+        self._taken = features
+        if observation.source != "policy":  # a reflex or a person may move sideways, and at any rate
             self._break_stream()
 
     def _learn(self, step: Step) -> None:

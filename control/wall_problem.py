@@ -60,10 +60,6 @@ class WallProblem:
         errors = follow_error(self._surroundings.probe(poses), self._wall).reshape(2, -1, len(_HORIZONS))
         return np.hstack(errors / (np.abs(errors) + _FINE))
 
-    def can_imagine(self, action: np.ndarray) -> bool:
-        """False of a step sideways."""
-        return bool(np.count_nonzero(action) == np.count_nonzero(action[self._columns]))
-
     def reward(self) -> float:
         """Speed along the wall, mostly when at the gap; speed towards the gap when not; less the error."""
         error, heading = follow_error(self._surroundings.probe(self._poses[:1]), self._wall)[:, 0].tolist()

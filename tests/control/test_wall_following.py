@@ -3,7 +3,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from parts import Drive, Witness, spy, write_room
-from people import WallDriver
 
 from critter.launch import run
 from critter.robot import CritterError
@@ -59,9 +58,9 @@ def test_it_learns_from_nothing_and_then_follows_walls_in_rooms_it_has_not_seen(
 
 
 @pytest.mark.parametrize("planning", ["none", "sweeping"])
-def test_it_learns_from_a_person_once_a_step(planning):
-    nodes, changes = NO_PREDICTOR | {"person": WallDriver}, {"learner.planning": planning}
-    assert 40 <= run("wall-follow", seconds=5, nodes=nodes, set=changes).summary["nodes"]["learner"]["steps"] <= 50
+def test_it_learns_once_a_step_with_any_planner(planning):
+    summary = run("wall-follow", seconds=3, nodes=NO_PREDICTOR, set={"learner.planning": planning}).summary
+    assert 25 <= summary["nodes"]["learner"]["steps"] <= 30
 
 
 def test_a_task_that_the_robot_cannot_do_is_refused():
