@@ -129,7 +129,7 @@ def _goals(panel: Panel, first: int, last: int) -> tuple[float, float]:
     return float(plain), float(plus)
 
 
-@experiment("blocking-maze", "Sutton 1990, and Sutton and Barto 2018, 8.3", runs=20)
+@experiment("blocking-maze", "Sutton 1990, and Sutton and Barto 2018, 8.3", runs=40)
 def blocking_maze(runs: Runs) -> Findings:
     """When the known way is blocked, Dyna-Q+ finds the new one sooner than Dyna-Q.
 
