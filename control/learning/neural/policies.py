@@ -2,13 +2,14 @@
 
 import math
 from collections import deque
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from critter.control.learning.action_values import epsilon_greedy
 from critter.control.learning.method import Choice, Discrete, Gaussian, Policy
 from critter.control.learning.neural.networks import NUMPY, Array, Bound, Encoder, Head, MoveValues, initial
+from critter.control.learning.neural.settings import NeuralSettings
 from critter.control.learning.problem import Problem, State
 from critter.robot.errors import CritterError
 from critter.robot.node import Context
@@ -24,7 +25,7 @@ class NeuralPolicy(Policy):
 
     def __init__(self, problem: Problem, context: Context) -> None:
         super().__init__(problem, context)
-        self.task: Any = problem.task
+        self.task = cast(NeuralSettings, problem.task)
         task, spec, channels = self.task, problem.spec, len(problem.channels)
         self.pictures = not channels if task.pixels is None else task.pixels
         if not channels and not (self.pictures and spec.camera):
