@@ -12,7 +12,7 @@ from critter.robot.spec import Spec, bounds
 PERIOD = 0.1
 WARM_STEPS = 440
 """Remembered, which takes 45 s."""
-_JAM_STEPS, _COVER_STEPS, _LAMP_STEPS, _ODD_STEPS = 4, 12, 3, 15
+_JAM_STEPS, _COVER_STEPS, _LAMP_STEPS, _ODD_STEPS = 4, 12, 2, 15
 """For which each must last."""
 _JUMP_STEPS = 3
 _LAMP_SHOWN = 50
@@ -132,7 +132,7 @@ class FaultFinder:
 
     def _moved(self, lamp: LampBearing, values: np.ndarray, warm: bool, learn: bool) -> dict[str, list[str]]:
         """A sensor that is darker than the room has ever been turns the light too, but is covered."""
-        surprise = lamp.surprise(values, self._darkest[self._lights], learn)
+        surprise = lamp.surprise(values, learn)
         darkened = self._dark(np.array(self._past)[-2 * _JUMP_STEPS :, 0]).any()
         judged = warm and not darkened and not self._touched
         self._lamp_steps = (self._lamp_steps + 1) * (judged and self._sensitivity * surprise > 1)
