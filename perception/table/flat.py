@@ -91,7 +91,7 @@ def blade_of(spec: Spec) -> tuple[float, float] | None:
     """The width and thickness of whatever a robot pushes with. A tool that is as thick as it is wide is round."""
     if spec.puck:
         return 2 * Floor(spec).radius, 2 * Floor(spec).radius
-    return spec.arm.blade if spec.arm and spec.camera else None
+    return spec.arm.blade if spec.arm else None
 
 
 class Sweep(NamedTuple):

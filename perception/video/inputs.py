@@ -58,7 +58,7 @@ def open_input(
         files, origins = [file for r in recordings for file in r.files], {r.origin for r in recordings}
         pushed = [r for r in recordings if r.holds(Push)]
         blade = blade_of(run.spec)
-        if blade and (pushed or not (run.marked or any(r.holds(Frame) for r in recordings))):
+        if blade and run.spec.camera and (pushed or not (run.marked or any(r.holds(Frame) for r in recordings))):
             others = [f"{r.path} has no pushes, and is left out." for r in recordings if pushed and r not in pushed]
             clips = lambda: chain.from_iterable(map(push_clips, pushed or recordings))  # noqa: E731
             palette = next((m.colours for r in pushed if run.spec.puck for _, m in r.read(Palette)), None)

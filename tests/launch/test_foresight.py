@@ -38,8 +38,10 @@ def test_training_that_is_killed_goes_on_to_the_same_weights(played):
             wait_for(Path("cut/checkpoint.safetensors").exists)
             process.send_signal(signal.SIGKILL)
     assert "has not finished" in critter("run", "push", "--model", "cut").stderr
-    assert "other data or settings" in critter("train", played, "--out", "cut").stderr
-    assert critter(*arguments, "cut").returncode == critter(*arguments, "whole").returncode == 0
+    with pytest.raises(CritterError, match="other data or settings"):
+        train(played, "cut")
+    assert critter(*arguments, "cut").returncode == 0
+    train(played, "whole", preset="tiny", set={"steps": 600, "batch": 16})
     assert summary_of("cut")["resumed"] and summary_of("cut")["curve"] == summary_of("whole")["curve"]
     assert Path("cut/model.safetensors").read_bytes() == Path("whole/model.safetensors").read_bytes()
     assert "never overwritten" in critter(*arguments, "cut").stderr
@@ -94,7 +96,10 @@ def test_a_rovers_run_is_not_video(recorded):
 
 @pytest.mark.parametrize("task", ["push-point", "push-pose", "push-scene"])
 def test_eval_succeeds_on_unseen_objects_and_its_summary_bears_that_out(model, task):
-    assert critter("eval", task, "--model", model, "--episodes", 2, "--seed", 20, "--out", "out").returncode == 0
+    if task == "push-point":
+        assert critter("eval", task, "--model", model, "--episodes", 2, "--seed", 20, "--out", "out").returncode == 0
+    else:
+        evaluate(task, model, episodes=2, seed=20, out="out")
     summary = summary_of("out")
     assert [episode["seed"] for episode in summary["episodes"]] == [20, 21]
     assert summary["success_interval"][0] < summary["success_rate"] >= 0.5 and summary["plan_ms"] > 0

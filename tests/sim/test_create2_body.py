@@ -21,7 +21,9 @@ STALL = SPEC.trips[0].high
 
 @contextmanager
 def body(start, more="", reflectance=None, seed=0):
-    with opened(Create2(Create2Settings(write_room(f"{BOX}start = {start}\n{more}"), reflectance), seed)) as robot:
+    with opened(
+        Create2(Create2Settings(write_room(f"{BOX}start = {start}\n{more}"), reflectance=reflectance), seed)
+    ) as robot:
         yield robot
 
 
