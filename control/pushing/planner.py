@@ -134,9 +134,12 @@ class Planner(Pusher):
                 yield None
             if self._attended:
                 yield Status(self.now, "working", "Pushing to your goal.")
+            earlier = self._facts["pushes"]
             try:
                 finished, why = yield from self._pursue(goal)
             except LostError as error:
+                if self._judged and self._facts["pushes"] > earlier:
+                    continue  # from a new first picture: a puck that starts on an object seems to cut it in two
                 finished, why = False, str(error)
             if self._goal is goal:
                 self._goal = None
