@@ -22,7 +22,7 @@ def speed(robot: str, way: str, seed: int) -> float:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("first_seed", type=int, nargs="?", default=201)
+    parser.add_argument("first_seed", type=int, nargs="?", default=401)
     parser.add_argument("seeds", type=int, nargs="?", default=8)
     options = parser.parse_args()
     for robot in ("crawler", "caterpillar"):

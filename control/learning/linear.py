@@ -10,6 +10,7 @@ from critter.control.curiosity.successor import SuccessorBonus
 from critter.control.learning.action_values import ActionValues, Rule, Step, epsilon_greedy, settling, values_of
 from critter.control.learning.method import Discrete, Method, Policy, refill
 from critter.control.learning.problem import Features, Problem, State
+from critter.control.learning.ruts import Ruts
 from critter.control.learning.task import LearnTask
 from critter.control.learning.transitions import Transition
 from critter.control.planning.dyna import SAMPLE_MODELS
@@ -72,10 +73,24 @@ class ValuePolicy(Policy):
         if self.tiles.size > 2 * most or self.tiles.size * self.n_moves > _MOST_WEIGHTS:
             raise CritterError(f"{self.tiles.size:,} tiles are too many for this. Name fewer in learn.channels.")
         self.weights = np.zeros(self.tiles.size * self.n_moves)
+        endless = not problem.spec.of_kind("terminal") and not task.average and task.gamma < 1
+        self._ruts = Ruts(problem) if context.frozen and endless else None
 
     def choose(self, state: State) -> Discrete:
-        values = values_of(self.weights, self.tiles(state.values)[None] * self.n_moves, self.n_moves)
+        return self._choose(state, None)
+
+    def drive(self, state: State) -> Discrete:
+        return self._choose(state, self._ruts)
+
+    def _choose(self, state: State, ruts: Ruts | None) -> Discrete:
+        tiles = self.tiles(state.values)
+        values = values_of(self.weights, tiles[None] * self.n_moves, self.n_moves)
+        values = ruts.corrected(state, tiles, values) if ruts else values
         return Discrete(self.problem, state, epsilon_greedy(values, self.epsilon))
+
+    def reset(self) -> None:
+        if self._ruts:
+            self._ruts.clear()
 
     def fingerprint(self) -> dict[str, Any]:
         return {"moves": self.problem.moves.table.astype(float).round(4).tolist(), "tiles": self.tiles.size}

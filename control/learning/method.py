@@ -100,6 +100,10 @@ class Policy:
         """What it does while exploring. Frozen, it does the `best` of that. It sees each state once, in order."""
         raise NotImplementedError
 
+    def drive(self, state: State) -> Choice:
+        """As `choose`, where the states are known to follow from its own choices, and not from a log's."""
+        return self.choose(state)
+
     def reset(self) -> None:
         """The next state does not follow the last."""
 

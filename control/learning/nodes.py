@@ -100,7 +100,7 @@ class Actor(_PolicyNode):
             state = state_at(newest, self._glances)
             if policy.pictures and state.image is None:
                 return
-            choice, self._turn = policy.choose(state), problem.turn(newest.seq)
+            choice, self._turn = policy.drive(state), problem.turn(newest.seq)
             self._decision = (choice.best(), 1.0) if self.context.frozen else choice.sample(self._rng)
         if problem.ends(newest.values):  # this command only starts the next episode
             policy.reset()

@@ -6,6 +6,7 @@ import gymnasium
 import numpy as np
 import pytest
 
+from critter.control.learning.linear import ValuePolicy
 from critter.control.learning.method import read_task
 from critter.control.learning.moves import Moves
 from critter.control.learning.nodes import Learner, LearnSettings, load_policy
@@ -216,3 +217,15 @@ def test_a_checkpoint_of_other_moves_is_refused():
     slide(1, out="learnt")
     with pytest.raises(CritterError, match="does not fit"):
         slide(1, load="learnt", effort=0.5)
+
+
+@pytest.mark.parametrize(("reward", "stays"), [("place", False), ("1 + place", True)])
+def test_a_frozen_policy_leaves_a_circle_only_if_that_earns_less_than_its_values_promise(reward, stays):
+    task = read_task({"reward": reward, "gamma": 0.9})
+    policy = ValuePolicy(Problem(SPEC, task), Context("actor", SPEC, 0.1, frozen=True))
+    policy.weights.reshape(-1, 3)[:] = np.array([10, 8, 9]) / policy.tiles.n_active
+    states = [State(k, k / 10, np.zeros(1)) for k in range(14)]
+    assert {policy.choose(state).best()[0] for state in states} == {0}
+    assert [policy.drive(state).best()[0] for state in states] == (
+        [0] * 14 if stays else [0] * 6 + [1] + [0] * 6 + [-1]
+    )
