@@ -14,7 +14,7 @@ app = typer.Typer()
 @app.command(
     epilog=examples(
         "sweep wall-follow --seconds 180 --over learner.step_size=0.02,0.05,0.1 --out steps",
-        "sweep crawl --over learn.method=q,sarsa --over robot=crawler,caterpillar --seeds 10 --ray lab-1:6379",
+        "sweep crawl --over learn.gamma=0.9,0.95 --over robot=crawler,caterpillar --seeds 10 --ray lab-1:6379",
     )
 )
 def sweep(

@@ -224,6 +224,10 @@ class Sight:
             places = self._pushes.reshape(-1, 2).astype(float)
             on_table = np.column_stack([places, rig.plane[0] + places @ rig.plane[1:]])
             pushes = lens_of(rig.camera.astype(float), rig.width, rig.height).project(on_table)
+        elif self.spec.puck and len(self._pushes):
+            from critter.perception.table.flat import pixels_of  # only a puck's desk need load OpenCV
+
+            pushes = pixels_of(self.spec, self._pushes.reshape(-1, 2))
         return {"goal": _short(self._goal.reshape(-1, 4)), "pushes": _short(pushes.reshape(-1, 4))}
 
 

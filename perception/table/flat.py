@@ -80,6 +80,14 @@ class FlatView(Overhead):
         return _BLUR * float(self._pixel.mean()) / CELL
 
 
+def pixels_of(spec: Spec, points: np.ndarray) -> np.ndarray:
+    """In a puck's picture, of rows of x and y in the view."""
+    assert spec.camera
+    floor = Floor(spec)
+    shares = pairs(places(points) - floor.corner) / pairs(np.array(floor.extent))
+    return shares[:, ::-1] * (spec.camera.width, spec.camera.height) - 0.5
+
+
 def view_of(spec: Spec, measured: Rig | Palette) -> Overhead:
     if isinstance(measured, Palette):
         return FlatView(spec, measured.colours)
