@@ -71,11 +71,12 @@ export class Cameras {
     }
     if (!this.overlay) return;
     this.pushes = marks.pushes.length;
-    const pen = Object.assign(this.overlay, { width: this.main.width, height: this.main.height }).getContext("2d");
+    const zoom = Math.max(1, Math.floor(640 / this.main.width)), fine = (rows) => rows.map((row) => row.map((at) => zoom * at));
+    const pen = Object.assign(this.overlay, { width: zoom * this.main.width, height: zoom * this.main.height }).getContext("2d");
     Object.assign(pen, { lineCap: "round", lineJoin: "round", shadowColor: "#000", shadowBlur: 4 });
-    for (const [x, y, toX, toY] of marks.goal) ring(pen, x, y, COLOURS[3], 5), ring(pen, toX, toY, COLOURS[1], 11);
-    marks.pushes.forEach((push, i) => arrow(pen, ...push, i ? "#ffffff88" : COLOURS[2], i ? 2 : 4));
-    if (this.picked) ring(pen, ...this.picked, COLOURS[0], 7);
+    for (const [x, y, toX, toY] of fine(marks.goal)) ring(pen, x, y, COLOURS[3], 5), ring(pen, toX, toY, COLOURS[1], 11);
+    fine(marks.pushes).forEach((push, i) => arrow(pen, ...push, i ? "#ffffff88" : COLOURS[2], i ? 2 : 4));
+    if (this.picked) ring(pen, ...fine([this.picked])[0], COLOURS[0], 7);
   }
 }
 
