@@ -60,7 +60,7 @@ class PushT(GymRobot):
 
     def __init__(self, settings: PushTSettings, seed: int) -> None:
         if not importlib.util.find_spec("gym_pusht"):
-            raise CritterError("PushT needs its package. `uv run` installs it; for pip, see docs/pusht.md.")
+            raise CritterError("PushT needs its package. With uv, add `--extra pusht`; for pip, see docs/pusht.md.")
         super().__init__(settings, seed)
         self._gym = GymSettings({"obs_type": "pixels_agent_pos"}, episodes=settings.episodes)
 
