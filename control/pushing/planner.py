@@ -134,12 +134,9 @@ class Planner(Pusher):
                 yield None
             if self._attended:
                 yield Status(self.now, "working", "Pushing to your goal.")
-            earlier = self._facts["pushes"]
             try:
                 finished, why = yield from self._pursue(goal)
             except LostError as error:
-                if self._judged and self._facts["pushes"] > earlier:
-                    continue  # from a new first picture: a puck that starts on an object seems to cut it in two
                 finished, why = False, str(error)
             if self._goal is goal:
                 self._goal = None
@@ -197,6 +194,8 @@ class Planner(Pusher):
             self._facts["pushes"] += 1
             if spoilt:
                 pushed = piece, Fit(1, 0, 0)
+            if self._judged and len(scene.pieces) > 1:  # a puck that starts on an object seems to cut it in two
+                tracker, pushed = Tracker(self.view, goal, pictures.decode(picture.data)), ()
         return False, "Another goal was given."
 
     def _choose(
