@@ -53,7 +53,7 @@ class Gate:
         self._eased, self._proved = 0.0 if self._eases_in else math.inf, math.inf
         self.footing = Footing(spec) if Footing.fits(spec) else None
         self.ramp = Ramp(spec) if spec.joint_speed else None
-        self._turns, self._endings = spec.turns, spec.of_kind("terminal") + spec.of_kind("truncated")
+        self._turns, self._endings = spec.turns, spec.endings
         self._turn, self._episode_over = 0, False
         """With turns: `seq` of the first observation of the present state, and whether that state ends an episode."""
         self.guard = None

@@ -131,6 +131,11 @@ class Spec(msgspec.Struct, frozen=True):
         """Its actions are goals for joints, so to stop is to keep the last, and not to send zeros."""
         return bool(self.arm or self.joint_speed)
 
+    @property
+    def endings(self) -> list[int]:
+        """The channels that say that an episode is over, for whatever reason."""
+        return self.of_kind("terminal") + self.of_kind("truncated")
+
     def index(self, name: str) -> int:
         """Where the named channel stands in an observation's values."""
         return self._find(name, self.channels, "channel")

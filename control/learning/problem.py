@@ -47,7 +47,7 @@ class Problem:
         odometer = self._reward and {*self._reward.channels(0)} & {*spec.of_kind("odometer")} - {*self.columns}
         self.shaped = bool(odometer) if task.shaping is None else task.shaping
         self._low, self._high = bounds(self.channels)
-        self._endings = spec.of_kind("terminal") + spec.of_kind("truncated")
+        self._endings = spec.endings
         rest = np.array([middle(action) for action in spec.actions])
         low, high = (rest + task.effort * (limit - rest) for limit in bounds(spec.actions))
         self._centre, self._half = (low + high) / 2, (high - low) / 2

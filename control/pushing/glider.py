@@ -37,7 +37,7 @@ class Glider(Node):
             raise CritterError(f"'{context.name}' needs a puck, such as pusht, and '{spec.name}' is not one.")
         self._low, self._high = bounds(spec.actions)
         self._width = float((self._high - self._low).max())
-        self._endings = spec.of_kind("terminal") + spec.of_kind("truncated")
+        self._endings = spec.endings
         self._moments = np.zeros((4, 4))
         self._last: Observation | None = None
         self._past = np.zeros((2, 2))

@@ -84,7 +84,6 @@ class PuckTool:
     def __init__(self, node: Routine) -> None:
         self._node, self._spec = node, node.context.spec
         self._floor = Floor(self._spec)
-        self._endings = self._spec.of_kind("terminal") + self._spec.of_kind("truncated")
         self.reach = PuckReach(self._floor)
 
     def calibrated(self, palette: np.ndarray | None) -> Script[Overhead]:
@@ -106,7 +105,7 @@ class PuckTool:
 
     def ready(self) -> Script[None]:
         """To be pictured."""
-        if self._node.observation.values[self._endings].any():
+        if self._node.observation.values[self._spec.endings].any():
             yield from self.renewed()
 
     def stroke(self, line: np.ndarray, before: Picture) -> Script[str]:
