@@ -68,12 +68,12 @@ class Costs:
         reach, turn, shift = self.reach, *np.broadcast_arrays(*before, lines[..., 0])[:2]
         arrays = (np.ascontiguousarray(part).ravel() for part in (turn, shift, *after, lines[..., 0], lines[..., 1]))
         bounds = (CLEAR, FLARE, _MARGIN, reach.blade[0] / 2, reach.blade[1], CELL)
-        depths = np.where(reach.within(lines), 0.0, np.inf)
-        _intrusions(*arrays, self._outline, self._others, self._fenced, CORNER, bounds, depths.ravel())
+        depths = np.where(reach.within(lines).ravel(), 0.0, np.inf)
+        _intrusions(*arrays, self._outline, self._others, self._fenced, CORNER, bounds, depths)
         astray = np.maximum(
             reach.astray(after.turn * self._centre + after.shift, self._radius) + spread - self._allowed - LEEWAY, 0
         )
-        return self._care * _DISTURB * depths + _ASTRAY * astray + _DOUBT * spread
+        return self._care * _DISTURB * depths.reshape(turn.shape) + _ASTRAY * astray + _DOUBT * spread
 
 
 @inlined
